@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The BARs and the DAX file systems. scripts/lib/qemu.sh has the hardware.
+
+pci=/sys/bus/pci/devices/0000:00
+export TEST_BAR=$pci:10.0/resource2_wc TEST_SPARE_BAR=$pci:11.0/resource2_wc
+export TEST_DAX=/mnt/dax TEST_DAX_XFS=/mnt/xfs/dax TEST_SPARE_PMEM=/dev/pmem2
+
+echo 1 >$pci:10.0/enable
+echo 1 >$pci:11.0/enable
+
+until [[ -b /dev/pmem0 && -b /dev/pmem1 && -b /dev/pmem2 ]]; do sleep 0.05; done
+mkfs.ext4 -qF -b 4096 -m 0 -J size=8 -E nodiscard,assume_storage_prezeroed=1 /dev/pmem0
+mount -m -o dax=always /dev/pmem0 $TEST_DAX
+mkfs.xfs -qfK -m reflink=1 /dev/pmem1
+mount -m -t xfs -o dax=inode /dev/pmem1 ${TEST_DAX_XFS%/*}
+mkdir $TEST_DAX_XFS
+xfs_io -c 'chattr +x' $TEST_DAX_XFS
+chmod 1777 $TEST_DAX $TEST_DAX_XFS ${TEST_DAX_XFS%/*}
