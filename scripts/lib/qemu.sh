@@ -4,7 +4,7 @@
 # shellcheck disable=SC2054 # QEMU's options contain commas
 
 # pci_p2pdma trusts any AMD processor since Zen.
-cpu=EPYC,vendor=AuthenticAMD,check=off
+cpu=EPYC,+pku,vendor=AuthenticAMD,check=off
 
 # export_folder NAME [OPTIONS]: offer ./NAME to the guest over 9P.
 export_folder() {
@@ -19,7 +19,10 @@ describe_machine() {
 		panic=-1 oops=panic panic_on_warn=1 hung_task_panic=1 softlockup_panic=1
 		sysctl.kernel.panic_on_rcu_stall=1
 		# A busy host must not look like a stuck guest.
-		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check
+		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
+		# QEMU before 8.1 can run stale code while another CPU patches it, which
+		# ends in "Oops: int3". Booting patches most, so init starts the second CPU.
+		maxcpus=1
 		# Three pmem devices. Without the gaps they would merge into one.
 		'memmap=768M!4096M,512M!4992M,64M!5632M'
 	)
@@ -65,7 +68,7 @@ accelerator() {
 		return
 	fi
 	if [[ ! -s $known ]]; then
-		timeout 15 qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
+		timeout 10 qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
 			-M q35 -accel kvm -smp 2 -m 512M -cpu "$cpu" -kernel "opt/$1/bzImage" \
 			-serial file:probe -append 'console=ttyS0 quiet panic=-1' </dev/null &>/dev/null || true
 		if grep -qsa 'Unable to mount root' probe; then echo kvm; else echo tcg; fi >"$known"

@@ -9,10 +9,9 @@ export TEST_DAX=/mnt/dax TEST_DAX_XFS=/mnt/xfs/dax TEST_SPARE_PMEM=/dev/pmem2
 echo 1 >$pci:10.0/enable
 echo 1 >$pci:11.0/enable
 
-until [[ -b /dev/pmem0 && -b /dev/pmem1 && -b /dev/pmem2 ]]; do sleep 0.05; done
 mkfs.ext4 -qF -b 4096 -m 0 -J size=8 -E nodiscard,assume_storage_prezeroed=1 /dev/pmem0
 mount -m -o dax=always /dev/pmem0 $TEST_DAX
-mkfs.xfs -qfK -m reflink=1 /dev/pmem1
+mkfs.xfs -qfK -m reflink=1 -i exchange=1 /dev/pmem1
 mount -m -t xfs -o dax=inode /dev/pmem1 ${TEST_DAX_XFS%/*}
 mkdir $TEST_DAX_XFS
 xfs_io -c 'chattr +x' $TEST_DAX_XFS
