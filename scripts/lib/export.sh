@@ -113,7 +113,9 @@ format_patches() {
 generate() {
 	format_patches "$scratch" "$tmp/new${patch_dir#"$repo"}" | sed 's|.*/||' >"$tmp/names"
 	renamed_series >"$tmp/new${series#"$repo"}"
-	[[ $project != linux ]] || maintainers_snippet >"$tmp/new/MAINTAINERS.snippet"
+	[[ $project == linux ]] || return 0
+	maintainers_snippet >"$tmp/new/MAINTAINERS.snippet"
+	git -C "$tree" show base:Makefile | makefile_version >"$tmp/new/base-version"
 }
 
 generated_files() { find "$tmp/new" -type f -printf '%P\n' | sort; }

@@ -12,6 +12,7 @@ select_series linux
 
 # kmake FLAVOUR ARGUMENT...
 kmake() {
+	flock -n "$cache/build.lock" true || echo "waiting for another kernel build" >&2
 	flock "$cache/build.lock" make -C "$tree" -j"$(nproc)" O=".build-$1" LOCALVERSION= "${@:2}"
 }
 

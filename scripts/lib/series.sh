@@ -91,7 +91,14 @@ sync_tree() {
 	git -C "$tree" read-tree -u --reset "$id"
 }
 
-kernel_version=7.3
+# The release that the patches were made against, and its 7.x.
+base_version=$(clean_lines "$repo/base-version")
+kernel_version=${base_version%.*}
+
+# Print the x.y.z of the kernel's top Makefile on standard input.
+makefile_version() {
+	sed -nE '1,10s/^(VERSION|PATCHLEVEL|SUBLEVEL) = ([0-9]+).*/\2/p' | paste -sd.
+}
 
 # require_kernel_tree DIR
 require_kernel_tree() {
@@ -99,9 +106,9 @@ require_kernel_tree() {
 	[[ -d $1 ]] || die "$1 is not a directory"
 	[[ -f $1/Makefile && -f $1/Kbuild && -f $1/MAINTAINERS ]] ||
 		die "$1 is not the top of a Linux source tree"
-	found=$(sed -nE '1,10s/^(VERSION|PATCHLEVEL) = ([0-9]+).*/\2/p' "$1/Makefile" | paste -sd.)
-	[[ $found == "$kernel_version" ]] ||
-		die "$1 is Linux ${found:-of an unknown version}; the series is for $kernel_version"
+	found=$(makefile_version <"$1/Makefile")
+	[[ $found == "$kernel_version".* ]] ||
+		die "$1 is Linux ${found:-of an unknown version}; the series is for $kernel_version.y"
 }
 
 # warn_of_stale_patches TREE_ID: builds use patches/, but people edit the sources.

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+
+.PHONY: help demo test test-debug lint bench shell kernels refresh
+.NOTPARALLEL:
+
+# The scripts read these from the environment, so their text stays text.
+override KERNEL_SRC := $(value KERNEL_SRC)
+override PEER_MEM_CACHE := $(value PEER_MEM_CACHE)
+export KERNEL_SRC PEER_MEM_CACHE
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
+	@echo
+	@echo 'KERNEL_SRC=DIR      build from your Linux 7.3.y tree, which is only read'
+	@echo 'PEER_MEM_CACHE=DIR  keep downloads and builds there'
+	@echo 'scripts/apply TREE patches your own kernel; scripts/vm runs your own command.'
+
+demo: ## boot the patched kernel and run RDMA to and from a BAR and a DAX file
+	@scripts/vm -- /mnt/repo/scripts/guest/demo
+
+test: ## run the tests: ours on the debug kernel, bulk and outside suites on the plain one
+	@scripts/test
+
+test-debug: ## run all of those on the debug kernel (slow)
+	@scripts/test --debug
+
+lint: ## check patches against sources; checkpatch, W=1, sparse, kernel-doc, shellcheck
+	@scripts/test lint
+
+bench: ## measure ratios on the plain kernel, and write the samples to bench.csv
+	@scripts/bench
+
+shell: ## open a root shell in the test machine
+	@scripts/vm
+
+kernels: ## build the plain and debug kernels and the guest's root, and run nothing
+	@scripts/setup-host
+	@scripts/build plain
+	@scripts/build debug
+	@scripts/build-rootfs
+
+refresh: ## rebuild patches/ from src/ and tests/selftests/
+	@scripts/refresh

@@ -1,0 +1,11 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The series' kselftests. Upstream's own are in ../plain.
+set -e
+cd /opt/selftests
+tests=()
+for test in $(./run_kselftest.sh --list); do
+	[[ $test == rdma:rxe_*.sh ]] || tests+=(--test "$test")
+done
+((${#tests[@]})) || exit 1
+./run_kselftest.sh "${tests[@]}"
