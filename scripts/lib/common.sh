@@ -25,10 +25,11 @@ trap 'exit 129' HUP
 trap 'exit 130' INT
 trap 'exit 143' TERM
 
-# clean_lines FILE...: the lines without CRs, comments, padding and blanks.
-clean_lines() {
-	sed -E -e '1s/^\xef\xbb\xbf//; s/(^|\s)#.*//; s/^\s+|\s+$//g; /^$/d' -e "\$a\\" -s "$@"
-}
+# unix_lines FILE...: the text without a BOM, each line ending in LF.
+unix_lines() { sed -s -e '1s/^\xef\xbb\xbf//; s/\r$//; s/\r/\n/g' -e "\$a\\" "$@"; }
+
+# clean_lines FILE...: the same without comments, padding and blank lines.
+clean_lines() { unix_lines "$@" | sed -E 's/(^|\s)#.*//; s/^\s+|\s+$//g; /^$/d'; }
 
 digest() { sha256sum | cut -c1-32; }
 

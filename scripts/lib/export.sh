@@ -74,7 +74,7 @@ record_checkout() {
 
 # Print $series with the names in $tmp/names. A comment stays with its patch.
 renamed_series() {
-	sed '1s/^\xef\xbb\xbf//; s/\r$//' "$series" | awk -v names="$tmp/names" '
+	unix_lines "$series" | awk -v names="$tmp/names" '
 	function slug(name) { sub(/^[0-9]+-/, "", name); return name }
 	BEGIN { while ((getline line <names) > 0) { name[++n] = line; place[slug(line)] = n } }
 	NF == 0 || $1 ~ /^#/ { comment = comment $0 "\n"; next }
