@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * io_peer_mem: DAX files.
+ *
+ * The pages are pinned without FOLL_LONGTERM, which is fair only because the
+ * pins go as soon as the file system or the device asks. Until then they keep
+ * the blocks from being reused, whatever becomes of the mapping.
+ */
+#include "io_peer.h"
+
+#include <linux/dax.h>
+#include <linux/file.h>
+#include <linux/memremap.h>
+#include <linux/slab.h>
+
+#define PIN_BATCH (PAGE_SIZE / sizeof(struct page *))
+
+/* A pin does not keep the struct page alive. A pagemap reference does. */
+struct pgmap_ref {
+	struct list_head link;
+	struct io_peer_watch watch;
+};
+
+/* These break the layout before they take a block from a file. */
+static bool file_system_is_safe(const struct inode *inode)
+{
+	const char *name = inode->i_sb->s_type->name;
+
+	return !strcmp(name, "ext4") || !strcmp(name, "xfs");
+}
+
+/* On the others, such as virtio-pmem, only fsync makes data durable. */
+static bool device_is_synchronous(const struct inode *inode)
+{
+	struct dax_device *dax_dev;
+	bool synchronous;
+	u64 offset;
+
+	dax_dev = fs_dax_get_by_bdev(inode->i_sb->s_bdev, &offset, NULL, NULL);
+	synchronous = !dax_dev || dax_synchronous(dax_dev);
+	fs_put_dax(dax_dev, NULL);
+	return synchronous;
+}
+
+static int hold_pgmap(struct io_peer_range *range, struct page *page)
+{
+	struct pgmap_ref *ref;
+
+	list_for_each_entry(ref, &range->pgmaps, link)
+		if (ref->watch.owner == page_pgmap(page))
+			return 0;
+
+	ref = kzalloc_obj(*ref, GFP_KERNEL_ACCOUNT);
+	if (!ref)
+		return -ENOMEM;
+
+	/* In this order, a removal either finds the watch or fails the get. */
+	io_peer_watch(&ref->watch, range, page_pgmap(page));
+	if (!get_dev_pagemap(page_to_pfn(page))) {
+		io_peer_unwatch(&ref->watch);
+		kfree(ref);
+		return io_peer_refuse(range, -ENXIO, "the device is going away");
+	}
+	list_add(&ref->link, &range->pgmaps);
+	return 0;
+}
+
+static int add_page(struct io_peer_range *range, struct page *page)
+{
+	if (!is_fsdax_page(page))
+		return io_peer_refuse(range, -EOPNOTSUPP,
+				      "read-only mapping of a hole");
+	return hold_pgmap(range, page) ?:
+	       io_peer_add_run(range, page_to_phys(page), PAGE_SIZE);
+}
+
+static int pin_pages(struct io_peer_range *range, unsigned long addr,
+		     unsigned long end, unsigned int gup_flags)
+{
+	struct page **pages __free(kfree) = kmalloc_objs(*pages, PIN_BATCH);
+	long pinned, i;
+	int ret;
+
+	if (!pages)
+		return -ENOMEM;
+
+	for (; addr < end; addr += pinned << PAGE_SHIFT) {
+		pinned = pin_user_pages(addr,
+					min((end - addr) >> PAGE_SHIFT, PIN_BATCH),
+					gup_flags, pages);
+		if (pinned < 0)
+			return io_peer_refuse(range, pinned,
+					      "cannot fault: past the end of the file, or no space");
+
+		for (i = 0; i < pinned; i++) {
+			ret = add_page(range, pages[i]);
+			if (ret) {
+				unpin_user_pages(pages + i, pinned - i);
+				return ret;
+			}
+		}
+	}
+	return 0;
+}
+
+static int pin_vma(struct io_peer_range *range, struct vm_area_struct *vma)
+{
+	/*
+	 * Even for a read-only MR. Only a write fault gives the file a block of
+	 * its own: a hole or a shared block is replaced with no layout break.
+	 */
+	bool write = io_peer_vma_allows(vma, true);
+
+	if (!write && vma->vm_file->f_op->remap_file_range)
+		return io_peer_refuse(range, -EOPNOTSUPP,
+				      "read-only mapping of blocks that may be shared");
+
+	return pin_pages(range, max(range->start, vma->vm_start),
+			 min(range->end, vma->vm_end), write ? FOLL_WRITE : 0);
+}
+
+static void add_offsets(const struct io_peer_range *range,
+			struct vm_area_struct *vma, struct range *offsets)
+{
+	u64 base = ((u64)vma->vm_pgoff << PAGE_SHIFT) - vma->vm_start;
+
+	offsets->start = min(offsets->start,
+			     base + max(range->start, vma->vm_start));
+	offsets->end = max(offsets->end, base + min(range->end, vma->vm_end) - 1);
+}
+
+/* Widens @unsynced to the file offsets whose blocks may be uncommitted. */
+static int pin_range(struct io_peer_range *range, struct range *unsynced)
+{
+	VMA_ITERATOR(vmi, current->mm, range->start);
+	struct vm_area_struct *vma;
+	int ret;
+
+	guard(mmap_read_lock)(current->mm);
+	vma = io_peer_check_vmas(range, &io_peer_dax);
+	if (IS_ERR(vma))
+		return PTR_ERR(vma);
+	if (file_inode(vma->vm_file) != file_inode(range->file))
+		return io_peer_refuse(range, -EFAULT, "the mapping changed");
+
+	for_each_vma_range(vmi, vma, range->end) {
+		ret = pin_vma(range, vma);
+		if (ret)
+			return ret;
+		if (range->writable && !(vma->vm_flags & VM_SYNC))
+			add_offsets(range, vma, unsynced);
+	}
+	return 0;
+}
+
+static void dax_put(struct io_peer_range *range)
+{
+	struct pgmap_ref *ref, *next;
+	unsigned int i;
+
+	io_peer_unwatch(&range->watch);
+	list_for_each_entry(ref, &range->pgmaps, link)
+		io_peer_unwatch(&ref->watch);
+
+	for (i = 0; i < range->nr_runs; i++) {
+		unpin_user_page_range_dirty_lock(phys_to_page(range->runs[i].paddr),
+						 range->runs[i].len >> PAGE_SHIFT,
+						 false);
+		cond_resched();
+	}
+
+	list_for_each_entry_safe(ref, next, &range->pgmaps, link) {
+		put_dev_pagemap(ref->watch.owner);
+		kfree(ref);
+	}
+	fput(range->file);
+}
+
+static struct file *get_mapped_file(const struct io_peer_range *range)
+{
+	struct vm_area_struct *vma;
+
+	guard(mmap_read_lock)(current->mm);
+	vma = io_peer_check_vmas(range, &io_peer_dax);
+	if (IS_ERR(vma))
+		return ERR_CAST(vma);
+	if (!file_system_is_safe(file_inode(vma->vm_file)))
+		return ERR_PTR(io_peer_refuse(range, -EOPNOTSUPP,
+					      "not on ext4 or XFS"));
+	return get_file(vma->vm_file);
+}
+
+static int pin_file(struct io_peer_range *range)
+{
+	struct inode *inode = file_inode(range->file);
+	struct range unsynced = { .start = U64_MAX };
+	int ret;
+
+	/* A truncate drops its other locks while it waits for pins to go. */
+	ret = down_read_killable(&inode->i_rwsem);
+	if (ret)
+		return ret;
+
+	io_peer_watch(&range->watch, range, inode);
+	ret = pin_range(range, &unsynced);
+	/* Data is not durable in a block whose allocation is not. */
+	if (!ret && unsynced.end)
+		ret = vfs_fsync_range(range->file, unsynced.start, unsynced.end,
+				      true);
+	inode_unlock_shared(inode);
+	return ret;
+}
+
+static int dax_get(struct io_peer_range *range)
+{
+	struct file *file = get_mapped_file(range);
+	int ret;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+
+	range->file = file;
+	range->persistent = device_is_synchronous(file_inode(file));
+	INIT_LIST_HEAD(&range->pgmaps);
+	ret = pin_file(range);
+	if (ret)
+		dax_put(range);
+	return ret;
+}
+
+const struct io_peer_kind io_peer_dax = {
+	.get = dax_get,
+	.put = dax_put,
+};
+
+/*
+ * ext4 goes on pointing at the pages of an open file when their device is
+ * removed. Since it may be we who kept the file open, detach it from them.
+ */
+static void revoke_pgmap(struct dev_pagemap *pgmap)
+{
+	struct file *file;
+
+	while ((file = io_peer_get_watching_file(pgmap))) {
+		struct inode *inode = file_inode(file);
+
+		inode_lock(inode);
+		filemap_invalidate_lock(inode->i_mapping);
+		io_peer_revoke(inode);
+		dax_break_layout_final(inode);
+		filemap_invalidate_unlock(inode->i_mapping);
+		inode_unlock(inode);
+		fput(file);
+	}
+}
+
+static int pin_event(struct notifier_block *nb, unsigned long event, void *data)
+{
+	struct file *file;
+
+	switch (event) {
+	case DAX_PIN_BREAK_LAYOUT:
+		io_peer_revoke(data);
+		break;
+	case DAX_PIN_QUERY:
+		file = io_peer_get_watching_file(data);
+		if (!file)
+			break;
+		fput(file);
+		return NOTIFY_BAD;
+	case DAX_PIN_REMOVE_PGMAP:
+		revoke_pgmap(data);
+		break;
+	}
+	return NOTIFY_OK;
+}
+
+static struct notifier_block pin_notifier = { .notifier_call = pin_event };
+
+int io_peer_dax_init(void)
+{
+	return dax_register_pin_notifier(&pin_notifier);
+}
+
+void io_peer_dax_exit(void)
+{
+	dax_unregister_pin_notifier(&pin_notifier);
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * io_peer_mem: a peer client for PCI BARs, DAX files and other device mappings.
+ *
+ * Each kind of memory turns a range of addresses into runs of physical memory,
+ * and arranges to invalidate the range before those runs stop being valid.
+ * Mapping the runs for a device is the same for all of them.
+ */
+#ifndef IO_PEER_H
+#define IO_PEER_H
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/printk.h>
+#include <linux/scatterlist.h>
+#include <rdma/ib_cpu_map.h>
+
+struct io_peer_range;
+struct pci_dev;
+
+/**
+ * struct io_peer_kind - One kind of memory
+ * @get: Secure the range. Unless there is @find_runs, also add its runs.
+ * @find_runs: Add the runs of a range that is invalidated from an mmu notifier,
+ *	and that hardware therefore cannot use
+ * @put: Undo @get. This can run inside an invalidation.
+ * @release: Undo what @put cannot
+ * @is_iomem: The runs have no kernel mapping until they are ioremapped
+ */
+struct io_peer_kind {
+	int (*get)(struct io_peer_range *range);
+	int (*find_runs)(struct io_peer_range *range);
+	void (*put)(struct io_peer_range *range);
+	void (*release)(struct io_peer_range *range);
+	bool is_iomem;
+};
+
+/* Invalidates @range when the inode, pagemap or pci_dev in @owner says so. */
+struct io_peer_watch {
+	struct hlist_node node;
+	void *owner;
+	struct io_peer_range *range;
+};
+
+/**
+ * struct io_peer_range - The context of one claim
+ * @start: The first address, rounded down to a page
+ * @end: The address after the last, rounded up
+ * @writable: The MR allows writes
+ * @id: The core's name for the range
+ * @kind: NULL until the range has been secured
+ * @runs: Physically contiguous pieces, in order
+ * @nr_runs: Number of @runs
+ * @max_runs: Room in @runs
+ * @prot: The caching mode of I/O memory
+ * @persistent: Data is durable once it has left the CPU's caches
+ * @extents: The CPU mapping of @runs
+ * @bus_addresses: The DMA mapping of @runs bypasses the host bridge
+ * @watch: On @pdev, or on the inode of @file
+ * @pdev: BAR: the device
+ * @file: DAX: the file
+ * @pgmaps: DAX: the devices that it lies on
+ * @notifier: PFN map: reports changes to the mapping
+ * @armed: PFN map: @runs are in use, so a change must invalidate them
+ */
+struct io_peer_range {
+	unsigned long start;
+	unsigned long end;
+	bool writable;
+	u64 id;
+	const struct io_peer_kind *kind;
+
+	struct phys_vec *runs;
+	unsigned int nr_runs;
+	unsigned int max_runs;
+	pgprot_t prot;
+	bool persistent;
+	struct ib_cpu_extent *extents;
+	bool bus_addresses;
+
+	struct io_peer_watch watch;
+	struct pci_dev *pdev;
+	struct file *file;
+	struct list_head pgmaps;
+	struct mmu_interval_notifier notifier;
+	bool armed;
+};
+
+#define io_peer_refuse(range, err, reason)				\
+({									\
+	const struct io_peer_range *__range = (range);			\
+									\
+	pr_debug("refused %#lx-%#lx: %s\n", __range->start, __range->end, \
+		 reason);						\
+	err;								\
+})
+
+/* main.c */
+void io_peer_invalidate(u64 id);
+
+/* vma.c */
+bool io_peer_may_own(unsigned long start, unsigned long end);
+const struct io_peer_kind *io_peer_kind_of(struct vm_area_struct *vma);
+bool io_peer_vma_allows(struct vm_area_struct *vma, bool write);
+struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
+					  const struct io_peer_kind *kind);
+
+/* watch.c */
+void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
+		   void *owner);
+void io_peer_unwatch(struct io_peer_watch *watch);
+struct file *io_peer_get_watching_file(const void *owner);
+void io_peer_revoke(const void *owner);
+
+/* map.c */
+int io_peer_add_run(struct io_peer_range *range, phys_addr_t paddr, size_t len);
+int io_peer_cpu_map(void *context, struct ib_cpu_layout *layout);
+void io_peer_cpu_unmap(void *context);
+int io_peer_dma_map(struct sg_table *sgt, void *context, struct device *dev,
+		    int dmasync, int *nmap);
+int io_peer_dma_unmap(struct sg_table *sgt, void *context, struct device *dev);
+
+/* bar.c */
+extern const struct io_peer_kind io_peer_bar;
+bool io_peer_is_bar(struct vm_area_struct *vma);
+int io_peer_bar_init(void);
+void io_peer_bar_exit(void);
+
+/* dax.c */
+extern const struct io_peer_kind io_peer_dax;
+#ifdef CONFIG_FS_DAX
+int io_peer_dax_init(void);
+void io_peer_dax_exit(void);
+#else
+static inline int io_peer_dax_init(void)
+{
+	return 0;
+}
+
+static inline void io_peer_dax_exit(void)
+{
+}
+#endif
+
+/* pfnmap.c */
+extern const struct io_peer_kind io_peer_pfnmap;
+
+#endif /* IO_PEER_H */

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * io_peer_mem: the client's callbacks and the module.
+ */
+#include "io_peer.h"
+
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <rdma/peer_mem.h>
+
+static void *client_handle;
+static invalidate_peer_memory invalidate;
+
+void io_peer_invalidate(u64 id)
+{
+	/* A failure leaves the range pinned, and the core has logged it. */
+	invalidate(client_handle, id);
+}
+
+static int io_peer_acquire(unsigned long addr, size_t size, void *private_data,
+			   char *name, void **context)
+{
+	unsigned long start = addr & PAGE_MASK, end = PAGE_ALIGN(addr + size);
+	struct io_peer_range *range;
+
+	/* Without the handle, a range could not be invalidated. */
+	if (!READ_ONCE(client_handle) || !io_peer_may_own(start, end))
+		return 0;
+
+	/* Only get_pages can report an error, so claim the range regardless. */
+	range = kzalloc_obj(*range, GFP_KERNEL_ACCOUNT);
+	if (range) {
+		range->start = start;
+		range->end = end;
+	}
+	*context = range;
+	return 1;
+}
+
+static const struct io_peer_kind *find_kind(const struct io_peer_range *range)
+{
+	struct vm_area_struct *vma;
+
+	guard(mmap_read_lock)(current->mm);
+	vma = io_peer_check_vmas(range, NULL);
+	return IS_ERR(vma) ? ERR_CAST(vma) : io_peer_kind_of(vma);
+}
+
+static int io_peer_get_pages(unsigned long addr, size_t size, int write,
+			     int force, struct sg_table *sgt, void *context,
+			     u64 core_context)
+{
+	struct io_peer_range *range = context;
+	const struct io_peer_kind *kind;
+	int ret;
+
+	if (!range)
+		return -ENOMEM;
+	range->writable = !force;
+	range->id = core_context;
+
+	kind = find_kind(range);
+	if (IS_ERR(kind))
+		return PTR_ERR(kind);
+	ret = kind->get(range);
+	if (!ret)
+		range->kind = kind;
+	return ret;
+}
+
+static void io_peer_put_pages(struct sg_table *sgt, void *context)
+{
+	struct io_peer_range *range = context;
+
+	if (range->kind->put)
+		range->kind->put(range);
+}
+
+static unsigned long io_peer_get_page_size(void *context)
+{
+	return PAGE_SIZE;
+}
+
+static void io_peer_release(void *context)
+{
+	struct io_peer_range *range = context;
+
+	if (!range)
+		return;
+	if (range->kind && range->kind->release)
+		range->kind->release(range);
+	kvfree(range->runs);
+	kfree(range);
+}
+
+static const struct peer_memory_client_ex io_peer_client = {
+	.client = {
+		.name = KBUILD_MODNAME,
+		.version = { [IB_PEER_MEMORY_VER_MAX - 1] = 1 },
+		.acquire = io_peer_acquire,
+		.get_pages = io_peer_get_pages,
+		.dma_map = io_peer_dma_map,
+		.dma_unmap = io_peer_dma_unmap,
+		.put_pages = io_peer_put_pages,
+		.get_page_size = io_peer_get_page_size,
+		.release = io_peer_release,
+	},
+	.ex_size = sizeof(io_peer_client),
+	/* A driver knows its own mappings better than page tables do. */
+	.flags = PEER_MEM_CPU_MAP | PEER_MEM_FALLBACK,
+	.cpu_map = io_peer_cpu_map,
+	.cpu_unmap = io_peer_cpu_unmap,
+};
+
+static int __init io_peer_init(void)
+{
+	void *handle;
+	int ret;
+
+	ret = io_peer_bar_init();
+	if (ret)
+		return ret;
+	ret = io_peer_dax_init();
+	if (ret)
+		goto err_bar_exit;
+
+	handle = ib_register_peer_memory_client(&io_peer_client.client,
+						&invalidate);
+	if (!handle) {
+		ret = -EINVAL;
+		goto err_dax_exit;
+	}
+	WRITE_ONCE(client_handle, handle);
+	return 0;
+
+err_dax_exit:
+	io_peer_dax_exit();
+err_bar_exit:
+	io_peer_bar_exit();
+	return ret;
+}
+module_init(io_peer_init);
+
+static void __exit io_peer_exit(void)
+{
+	ib_unregister_peer_memory_client(client_handle);
+	io_peer_dax_exit();
+	io_peer_bar_exit();
+}
+module_exit(io_peer_exit);
+
+MODULE_DESCRIPTION("RDMA to PCI BARs, DAX files and device mappings");
+MODULE_LICENSE("GPL");

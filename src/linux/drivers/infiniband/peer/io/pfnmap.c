@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * io_peer_mem: other PFN maps of device memory, such as vfio-pci's and UIO's.
+ *
+ * Nothing holds this memory in place but the mapping: once that goes, its
+ * driver may give the memory away. So the range follows the page tables, and
+ * is invalidated from an mmu notifier before they change.
+ */
+#include "io_peer.h"
+
+#include <linux/ioport.h>
+#include <linux/memremap.h>
+
+/* The first attempt may be upset by its own faults. */
+#define MAX_ATTEMPTS 8
+
+/* Orders arming a range against its notifier. */
+static DEFINE_SPINLOCK(arm_lock);
+
+static bool mapping_changed(struct mmu_interval_notifier *notifier,
+			    const struct mmu_notifier_range *change,
+			    unsigned long seq)
+{
+	struct io_peer_range *range =
+		container_of(notifier, struct io_peer_range, notifier);
+	bool armed;
+
+	scoped_guard(spinlock, &arm_lock) {
+		mmu_interval_set_seq(notifier, seq);
+		armed = range->armed;
+	}
+
+	/* As for any other MR, a later mprotect makes no difference. */
+	if (!armed || change->event == MMU_NOTIFY_PROTECTION_VMA ||
+	    change->event == MMU_NOTIFY_PROTECTION_PAGE ||
+	    change->event == MMU_NOTIFY_SOFT_DIRTY)
+		return true;
+
+	if (!mmu_notifier_range_blockable(change))
+		return false;
+	io_peer_invalidate(range->id);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops notifier_ops = {
+	.invalidate = mapping_changed,
+};
+
+/* Sets *@paddr, and returns how many bytes are mapped contiguously there. */
+static size_t follow(struct vm_area_struct *vma, unsigned long addr, bool write,
+		     phys_addr_t *paddr)
+{
+	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
+	size_t len = 0;
+
+	if (follow_pfnmap_start(&args))
+		return 0;
+	if (!write || args.writable) {
+		*paddr = PFN_PHYS(args.pfn);
+		len = (~addr & ~args.addr_mask) + 1;
+	}
+	follow_pfnmap_end(&args);
+	return len;
+}
+
+static bool is_device_memory(phys_addr_t paddr, size_t len)
+{
+	struct dev_pagemap *pgmap = get_dev_pagemap(PHYS_PFN(paddr));
+
+	put_dev_pagemap(pgmap);
+	return !pgmap &&
+	       region_intersects(paddr, len, IORESOURCE_SYSTEM_RAM,
+				 IORES_DESC_NONE) == REGION_DISJOINT;
+}
+
+static int walk(struct io_peer_range *range)
+{
+	unsigned int flags = range->writable ? FAULT_FLAG_WRITE : 0;
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	unsigned long addr;
+	phys_addr_t paddr;
+	size_t len;
+	int ret;
+
+	guard(mmap_read_lock)(mm);
+	vma = io_peer_check_vmas(range, &io_peer_pfnmap);
+	if (IS_ERR(vma))
+		return PTR_ERR(vma);
+	range->prot = vma->vm_page_prot;
+	range->nr_runs = 0;
+
+	for (addr = range->start; addr < range->end; addr += len) {
+		if (addr >= vma->vm_end)
+			vma = vma_lookup(mm, addr);
+
+		len = follow(vma, addr, range->writable, &paddr);
+		if (!len && !fixup_user_fault(mm, addr, flags, NULL))
+			len = follow(vma, addr, range->writable, &paddr);
+		if (!len)
+			return io_peer_refuse(range, -EFAULT,
+					      "the driver maps nothing here");
+
+		len = min(len, range->end - addr);
+		if (!is_device_memory(paddr, len))
+			return io_peer_refuse(range, -EFAULT, "PFN map of RAM");
+		ret = io_peer_add_run(range, paddr, len);
+		if (ret)
+			return ret;
+		cond_resched();
+	}
+	return 0;
+}
+
+static int pfnmap_find_runs(struct io_peer_range *range)
+{
+	unsigned long seq;
+	int attempt, ret;
+
+	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		seq = mmu_interval_read_begin(&range->notifier);
+		ret = walk(range);
+
+		guard(spinlock)(&arm_lock);
+		if (!mmu_interval_read_retry(&range->notifier, seq)) {
+			range->armed = !ret;
+			return ret;
+		}
+	}
+	return io_peer_refuse(range, -EAGAIN, "the mapping keeps changing");
+}
+
+static int pfnmap_get(struct io_peer_range *range)
+{
+	return mmu_interval_notifier_insert(&range->notifier, current->mm,
+					    range->start,
+					    range->end - range->start,
+					    &notifier_ops);
+}
+
+/* Not in put, since a notifier cannot be removed from inside itself. */
+static void pfnmap_release(struct io_peer_range *range)
+{
+	mmu_interval_notifier_remove(&range->notifier);
+}
+
+const struct io_peer_kind io_peer_pfnmap = {
+	.get = pfnmap_get,
+	.find_runs = pfnmap_find_runs,
+	.release = pfnmap_release,
+	.is_iomem = true,
+};

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Revocable CPU access to the memory behind an MR, for software devices.
+ */
+#ifndef IB_CPU_MAP_H
+#define IB_CPU_MAP_H
+
+#include <linux/iosys-map.h>
+#include <linux/spinlock.h>
+#include <linux/types.h>
+
+/**
+ * struct ib_cpu_extent - A virtually contiguous piece of kernel mapping
+ * @offset: The sum of the lengths of the extents before this one
+ * @length: Size in bytes
+ * @addr: Where the piece is mapped
+ */
+struct ib_cpu_extent {
+	size_t offset;
+	size_t length;
+	struct iosys_map addr;
+};
+
+/**
+ * struct ib_cpu_layout - Where a buffer is mapped in the kernel
+ * @extents: The pieces of the buffer, in order
+ * @nr_extents: Number of @extents
+ * @persistent: The buffer is persistent memory. Writes leave no dirty cache
+ *	lines behind, so they are durable when they return.
+ */
+struct ib_cpu_layout {
+	const struct ib_cpu_extent *extents;
+	unsigned int nr_extents;
+	bool persistent;
+};
+
+/**
+ * struct ib_cpu_map - A window on a buffer that can be closed at any time
+ * @layout: The buffer
+ * @start: Offset in the buffer of the first byte of the window
+ * @length: Size of the window
+ * @fence: Held for reading around each access
+ * @revoked: No new access may begin
+ *
+ * The functions below take offsets from the start of the window, and work in
+ * any context but NMI. Those that can fail return -EFAULT if the map is
+ * revoked or the range is outside the window.
+ */
+struct ib_cpu_map {
+	struct ib_cpu_layout layout;
+	size_t start;
+	size_t length;
+	rwlock_t fence;
+	bool revoked;
+};
+
+void ib_cpu_map_init(struct ib_cpu_map *map, const struct ib_cpu_layout *layout,
+		     size_t start, size_t length);
+void ib_cpu_map_revoke(struct ib_cpu_map *map);
+
+ssize_t ib_cpu_map_begin(struct ib_cpu_map *map, size_t offset, size_t length,
+			 struct iosys_map *addr);
+void ib_cpu_map_end(struct ib_cpu_map *map);
+
+int ib_cpu_map_read(struct ib_cpu_map *map, size_t offset, void *dst,
+		    size_t length);
+int ib_cpu_map_write(struct ib_cpu_map *map, size_t offset, const void *src,
+		     size_t length);
+int ib_cpu_map_flush(struct ib_cpu_map *map, size_t offset, size_t length);
+
+int ib_cpu_map_cmp_swap(struct ib_cpu_map *map, size_t offset, u64 compare,
+			u64 swap, u64 *orig);
+int ib_cpu_map_fetch_add(struct ib_cpu_map *map, size_t offset, u64 add,
+			 u64 *orig);
+int ib_cpu_map_atomic_write(struct ib_cpu_map *map, size_t offset, u64 value);
+
+#endif /* IB_CPU_MAP_H */
