@@ -27,6 +27,10 @@ describe_machine() {
 		'memmap=768M!4096M,512M!4992M,64M!5632M'
 	)
 
+	# SLUB's per-CPU sheaves keep stale pointers to allocated objects, which
+	# hide leaks from kmemleak. A cache with a debug flag has no sheaves.
+	[[ $1 != debug ]] || cmdline+=(slab_debug=P)
+
 	machine=(-nodefaults -no-user-config -display none -nic none -no-reboot
 		-M q35 -smp 2 -m 3648M -cpu "$cpu" -kernel "opt/$1/bzImage" -serial file:console)
 	if [[ $(accelerator "$1") == kvm ]]; then
