@@ -8,6 +8,7 @@
 #include <rdma/ib_cpu_map.h>
 #include <rdma/ib_umem.h>
 
+struct ib_peer_cache;
 struct ib_peer_region;
 
 /**
@@ -15,13 +16,14 @@ struct ib_peer_region;
  * @umem: The umem, with is_peer set. For a hardware device it has a DMA list
  *	but no pages. For a software device it has no list at all.
  * @cpu_map: How a software device reaches the memory
- * @region: Private to the core
- * @active: Private to the core
  */
 struct ib_umem_peer {
 	struct ib_umem umem;
 	struct ib_cpu_map cpu_map;
+	/* private: */
 	struct ib_peer_region *region;
+	const struct ib_peer_cache *cache;
+	void *cache_cookie;
 	bool active;
 };
 

@@ -70,12 +70,18 @@ struct peer_memory_client {
  *	the client unmaps the range itself. Only release follows.
  * @PEER_MEM_CPU_MAP: The client has cpu_map and cpu_unmap. Without them it is
  *	not asked on behalf of software devices.
- * @PEER_MEM_FALLBACK: Ask this client after those that lack the flag
+ * @PEER_MEM_FALLBACK: Ask this client after ordinary ones
+ * @PEER_MEM_LAST_RESORT: Ask this client after all others
+ * @PEER_MEM_CACHEABLE: The client has suspend and resume. It promises that an
+ *	address means the same memory until an mmu notifier or an invalidation
+ *	says otherwise, so that a range can be kept for a later MR.
  */
 enum peer_memory_flags {
 	PEER_MEM_INVALIDATE_UNMAPS	= BIT(0),
 	PEER_MEM_CPU_MAP		= BIT(16),
 	PEER_MEM_FALLBACK		= BIT(17),
+	PEER_MEM_LAST_RESORT		= BIT(18),
+	PEER_MEM_CACHEABLE		= BIT(19),
 };
 
 /**
@@ -87,6 +93,10 @@ enum peer_memory_flags {
  *	device. Describe a kernel mapping of the range, rounded out to
  *	PAGE_SIZE. The extents stay the client's.
  * @cpu_unmap: Undo @cpu_map. It runs whenever dma_unmap would.
+ * @suspend: The MR is gone. Return 0 to let the range stay mapped, and drop
+ *	whatever would make an idle range a nuisance.
+ * @resume: The same process registers the same range again. Return 0 if it
+ *	still has the right to. A suspended range may instead be torn down.
  */
 struct peer_memory_client_ex {
 	struct peer_memory_client client;
@@ -94,6 +104,8 @@ struct peer_memory_client_ex {
 	u32 flags;
 	int (*cpu_map)(void *context, struct ib_cpu_layout *layout);
 	void (*cpu_unmap)(void *context);
+	int (*suspend)(void *context);
+	int (*resume)(void *context);
 };
 
 /**

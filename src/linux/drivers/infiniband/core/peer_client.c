@@ -15,12 +15,10 @@
 #include "peer_priv.h"
 
 #define KNOWN_FLAGS \
-	(PEER_MEM_INVALIDATE_UNMAPS | PEER_MEM_CPU_MAP | PEER_MEM_FALLBACK)
+	(PEER_MEM_INVALIDATE_UNMAPS | PEER_MEM_CPU_MAP | PEER_MEM_FALLBACK | \
+	 PEER_MEM_LAST_RESORT | PEER_MEM_CACHEABLE)
 
-/* Clients are asked in index order. */
-#define MAX_CLIENTS	256
-#define ORDINARY_LIMIT	XA_LIMIT(0, MAX_CLIENTS - 1)
-#define FALLBACK_LIMIT	XA_LIMIT(MAX_CLIENTS, 2 * MAX_CLIENTS - 1)
+#define CLIENTS_PER_TIER 256
 
 static DEFINE_XARRAY_ALLOC(clients);
 /* Keeps names unique, in clients and in sysfs. */
@@ -78,6 +76,10 @@ static void copy_ops(struct peer_memory_client_ex *ops,
 		ops->cpu_map = ex->cpu_map;
 		ops->cpu_unmap = ex->cpu_unmap;
 	}
+	if (ex->ex_size >= offsetofend(typeof(*ex), resume)) {
+		ops->suspend = ex->suspend;
+		ops->resume = ex->resume;
+	}
 }
 
 static bool name_is_valid(const char *name)
@@ -118,14 +120,26 @@ static const char *find_fault(const struct peer_memory_client_ex *ops)
 		return "it has unknown flags";
 	if (!base->acquire || !base->get_pages || !base->dma_map ||
 	    !base->dma_unmap || !base->put_pages || !base->get_page_size ||
-	    (ops->flags & PEER_MEM_CPU_MAP && !(ops->cpu_map && ops->cpu_unmap)))
+	    (ops->flags & PEER_MEM_CPU_MAP && !(ops->cpu_map && ops->cpu_unmap)) ||
+	    (ops->flags & PEER_MEM_CACHEABLE && !(ops->suspend && ops->resume)))
 		return "it lacks a callback";
 	return NULL;
 }
 
+/* Clients are asked in index order. */
+static struct xa_limit index_limit(u32 flags)
+{
+	u32 tier = 0;
+
+	if (flags & PEER_MEM_LAST_RESORT)
+		tier = 2;
+	else if (flags & PEER_MEM_FALLBACK)
+		tier = 1;
+	return XA_LIMIT(tier * CLIENTS_PER_TIER, (tier + 1) * CLIENTS_PER_TIER - 1);
+}
+
 static struct ib_peer_client *add_client(const struct peer_memory_client_ex *ops)
 {
-	bool fallback = ops->flags & PEER_MEM_FALLBACK;
 	struct ib_peer_client *client;
 	int ret;
 
@@ -139,8 +153,8 @@ static struct ib_peer_client *add_client(const struct peer_memory_client_ex *ops
 	ret = ib_peer_sysfs_add(client);
 	if (ret)
 		goto err_put;
-	ret = xa_alloc(&clients, &client->index, client,
-		       fallback ? FALLBACK_LIMIT : ORDINARY_LIMIT, GFP_KERNEL);
+	ret = xa_alloc(&clients, &client->index, client, index_limit(ops->flags),
+		       GFP_KERNEL);
 	if (ret)
 		goto err_sysfs_del;
 	return client;

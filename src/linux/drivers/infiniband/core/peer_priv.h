@@ -75,7 +75,7 @@ enum ib_peer_stage {
  * @page_size: The granularity of @sgt
  * @layout: The client's kernel mapping
  * @lock: Protects the members below. Never held across a client callback.
- * @counted: The region is in the client's counters as registered
+ * @counted: The client's counters have the region as in use
  * @dead: No importer may use the region again
  * @invalidated: The client asked for that
  * @revoke_error: Why the importer could not be stopped
@@ -107,6 +107,19 @@ struct ib_peer_region {
 	void *revoke_priv;
 };
 
+/**
+ * struct ib_peer_cache - Stands in front of the clients, and reuses regions
+ * @owner: Held for as long as a umem has a region from @get
+ * @get: Like ib_peer_region_create(), for the range of a umem. Also sets a
+ *	cookie.
+ * @put: Take back a region whose importer has been stopped
+ */
+struct ib_peer_cache {
+	struct module *owner;
+	struct ib_peer_region *(*get)(const struct ib_umem *umem, void **cookie);
+	void (*put)(void *cookie);
+};
+
 /* peer_client.c */
 struct ib_peer_client *ib_peer_client_acquire(unsigned long addr, size_t size,
 					      u32 needed_flags, void **context);
@@ -120,6 +133,7 @@ void ib_peer_sysfs_del(struct ib_peer_client *client);
 struct ib_peer_region *ib_peer_region_create(struct device *dma_device,
 					     unsigned long addr, size_t size,
 					     bool writable);
+int ib_peer_region_set_in_use(struct ib_peer_region *region, bool in_use);
 void ib_peer_region_activate(struct ib_peer_region *region,
 			     int (*revoke)(void *priv), void *priv);
 void ib_peer_region_revoke(struct ib_peer_region *region);
@@ -132,6 +146,7 @@ int ib_peer_copy_dma_list(struct ib_peer_region *region, struct sg_table *copy);
 int ib_peer_check_layout(struct ib_peer_region *region);
 
 /* umem_peer.c */
+void ib_peer_set_cache(const struct ib_peer_cache *cache);
 struct ib_umem *ib_umem_peer_create(const struct ib_umem *refused, int access,
 				    int pin_error);
 void ib_umem_peer_release(struct ib_umem *umem);

@@ -15,6 +15,7 @@
  * that, a region is handed over with its lock held, and invalidation waits
  * until the importer has been activated or abandoned.
  */
+#include <linux/export.h>
 #include <linux/pci.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
@@ -25,7 +26,7 @@
 #include <trace/events/rdma_peer.h>
 
 /* Cyclic, so that a stale id finds nothing. */
-static DEFINE_XARRAY_ALLOC1(regions);
+static DEFINE_XARRAY_ALLOC(regions);
 static u32 next_region_id;
 
 /*
@@ -148,7 +149,8 @@ static void region_release(struct ib_peer_region *region)
 		return;
 
 	region_unmap(region);
-	xa_erase(&regions, region->id);
+	/* The id is not ours if it could not be published. */
+	xa_cmpxchg(&regions, region->id, region, NULL, 0);
 	if (client->ops.client.release)
 		client->ops.client.release(region->context);
 	region->stage = IB_PEER_RELEASED;
@@ -214,8 +216,8 @@ static int region_publish(struct ib_peer_region *region)
 {
 	int ret;
 
-	ret = xa_alloc_cyclic(&regions, &region->id, region, xa_limit_32b,
-			      &next_region_id, GFP_KERNEL);
+	ret = xa_alloc_cyclic(&regions, &region->id, region,
+			      XA_LIMIT(1, U32_MAX), &next_region_id, GFP_KERNEL);
 	if (ret < 0)
 		return ret;
 
@@ -258,25 +260,29 @@ static int region_map(struct ib_peer_region *region, bool writable)
 	return 0;
 }
 
-/* On success, returns with region->lock held. */
-static int region_set_up(struct ib_peer_region *region, bool writable)
+/*
+ * Locks a region unless it is dead. Doing so before callback_lock is dropped
+ * means that any later invalidation can get both.
+ */
+static int region_lock_if_alive(struct ib_peer_region *region, bool in_use)
 {
-	int ret;
+	lockdep_assert_held(&region->callback_lock);
 
-	guard(mutex)(&region->callback_lock);
-	region->stage = IB_PEER_ACQUIRED;
-	ret = region_publish(region) ?: region_map(region, writable);
-	if (ret)
-		return ret;
-
-	/* Overlap the locks: an invalidation after this must get both. */
 	mutex_lock(&region->lock);
 	if (region->dead) {
 		mutex_unlock(&region->lock);
 		return -EFAULT;
 	}
-	count_region(region, true);
+	count_region(region, in_use);
 	return 0;
+}
+
+static int region_set_up(struct ib_peer_region *region, bool writable)
+{
+	guard(mutex)(&region->callback_lock);
+	region->stage = IB_PEER_ACQUIRED;
+	return region_publish(region) ?: region_map(region, writable) ?:
+	       region_lock_if_alive(region, true);
 }
 
 /**
@@ -324,8 +330,38 @@ struct ib_peer_region *ib_peer_region_create(struct device *dma_device,
 	}
 	return region;
 }
+EXPORT_SYMBOL_GPL(ib_peer_region_create);
 
-/* Unlocks a new region. @revoke is NULL if no importer came to use it. */
+/**
+ * ib_peer_region_set_in_use - Keep a region past its MR, or give it to another
+ * @region: A region with no importer
+ * @in_use: false to suspend it, true to resume it in the process that made it
+ *
+ * Return: 0, with the region locked until ib_peer_region_activate(); or a
+ * negative errno if it can only be destroyed.
+ */
+int ib_peer_region_set_in_use(struct ib_peer_region *region, bool in_use)
+{
+	const struct peer_memory_client_ex *ops;
+
+	guard(mutex)(&region->callback_lock);
+	if (READ_ONCE(region->dead))
+		return -EFAULT;
+
+	ops = &region->client->ops;
+	if (!(ops->flags & PEER_MEM_CACHEABLE) ||
+	    (in_use ? ops->resume : ops->suspend)(region->context))
+		return -EOPNOTSUPP;
+	return region_lock_if_alive(region, in_use);
+}
+EXPORT_SYMBOL_GPL(ib_peer_region_set_in_use);
+
+/**
+ * ib_peer_region_activate - Unlock a region, and say who must hear of its death
+ * @region: The region
+ * @revoke: Called at most once, under the region's lock. May be NULL.
+ * @priv: The argument of @revoke
+ */
 void ib_peer_region_activate(struct ib_peer_region *region,
 			     int (*revoke)(void *priv), void *priv)
 {
@@ -333,6 +369,7 @@ void ib_peer_region_activate(struct ib_peer_region *region,
 	region->revoke_priv = priv;
 	mutex_unlock(&region->lock);
 }
+EXPORT_SYMBOL_GPL(ib_peer_region_activate);
 
 /* Stops the importer, and leaves the region mapped. */
 void ib_peer_region_revoke(struct ib_peer_region *region)
@@ -341,8 +378,13 @@ void ib_peer_region_revoke(struct ib_peer_region *region)
 	stop_importer(region);
 }
 
+/**
+ * ib_peer_region_destroy - Stop a region's importer, release it and free it
+ * @region: The region, unlocked
+ */
 void ib_peer_region_destroy(struct ib_peer_region *region)
 {
 	region_release(region);
 	kref_put(&region->kref, region_free);
 }
+EXPORT_SYMBOL_GPL(ib_peer_region_destroy);

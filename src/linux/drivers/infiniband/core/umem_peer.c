@@ -3,10 +3,62 @@
  * Peer memory: the umem through which a driver imports a region.
  */
 #include <linux/export.h>
+#include <linux/module.h>
 #include <linux/slab.h>
 #include <rdma/ib_verbs.h>
 
 #include "peer_priv.h"
+
+static const struct ib_peer_cache __rcu *region_cache;
+
+/**
+ * ib_peer_set_cache - Install or remove the one cache of regions
+ * @cache: The cache, or NULL
+ */
+void ib_peer_set_cache(const struct ib_peer_cache *cache)
+{
+	rcu_assign_pointer(region_cache, cache);
+	if (!cache)
+		synchronize_rcu();
+}
+EXPORT_SYMBOL_GPL(ib_peer_set_cache);
+
+static const struct ib_peer_cache *get_cache(void)
+{
+	const struct ib_peer_cache *cache;
+
+	guard(rcu)();
+	cache = rcu_dereference(region_cache);
+	return cache && try_module_get(cache->owner) ? cache : NULL;
+}
+
+static struct ib_peer_region *get_region(struct ib_umem_peer *peer)
+{
+	const struct ib_umem *umem = &peer->umem;
+	struct ib_peer_region *region;
+
+	peer->cache = get_cache();
+	if (!peer->cache)
+		return ib_peer_region_create(umem->ibdev->dma_device,
+					     umem->address, umem->length,
+					     umem->writable);
+
+	region = peer->cache->get(umem, &peer->cache_cookie);
+	if (IS_ERR_OR_NULL(region))
+		module_put(peer->cache->owner);
+	return region;
+}
+
+static void put_region(struct ib_umem_peer *peer)
+{
+	if (!peer->cache) {
+		ib_peer_region_destroy(peer->region);
+		return;
+	}
+	ib_peer_region_revoke(peer->region);
+	peer->cache->put(peer->cache_cookie);
+	module_put(peer->cache->owner);
+}
 
 static int revoke_cpu_map(void *cpu_map)
 {
@@ -49,8 +101,11 @@ struct ib_umem *ib_umem_peer_create(const struct ib_umem *refused, int access,
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
 
-	region = ib_peer_region_create(device->dma_device, refused->address,
-				       refused->length, refused->writable);
+	peer->umem = *refused;
+	peer->umem.is_peer = 1;
+	peer->umem.sgt_append = (struct sg_append_table){};
+
+	region = get_region(peer);
 	if (!region) {
 		ibdev_dbg(device, "no peer client claims %zu bytes at %#lx\n",
 			  refused->length, refused->address);
@@ -60,10 +115,6 @@ struct ib_umem *ib_umem_peer_create(const struct ib_umem *refused, int access,
 		return ERR_CAST(region);
 
 	peer->region = region;
-	peer->umem = *refused;
-	peer->umem.is_peer = 1;
-	peer->umem.sgt_append = (struct sg_append_table){};
-
 	if (ib_uses_virt_dma(device))
 		ret = import_for_cpu(peer, access);
 	else
@@ -124,6 +175,6 @@ void ib_umem_peer_release(struct ib_umem *umem)
 
 	if (!peer->active)
 		ib_peer_region_activate(peer->region, NULL, NULL);
-	ib_peer_region_destroy(peer->region);
+	put_region(peer);
 	sg_free_table(&umem->sgt_append.sgt);
 }

@@ -78,7 +78,8 @@ static bool still_maps(struct vm_area_struct *vma, unsigned long addr,
 
 static int add_windows(struct io_peer_range *range)
 {
-	VMA_ITERATOR(vmi, current->mm, range->start);
+	const struct peer_request *req = &range->req;
+	VMA_ITERATOR(vmi, current->mm, req->start);
 	struct vm_area_struct *vma;
 	int ret;
 
@@ -88,11 +89,10 @@ static int add_windows(struct io_peer_range *range)
 		return PTR_ERR(vma);
 	range->prot = vma->vm_page_prot;
 
-	for_each_vma_range(vmi, vma, range->end) {
-		struct resource window = window_of(vma, range->start, range->end);
+	for_each_vma_range(vmi, vma, req->end) {
+		struct resource window = window_of(vma, req->start, req->end);
 
-		if (!still_maps(vma, max(range->start, vma->vm_start),
-				window.start))
+		if (!still_maps(vma, max(req->start, vma->vm_start), window.start))
 			return io_peer_refuse(range, -EFAULT,
 					      "the mapping has been revoked");
 		ret = io_peer_add_run(range, window.start,
@@ -136,9 +136,16 @@ static void bar_put(struct io_peer_range *range)
 	pci_dev_put(range->pdev);
 }
 
+static int bar_resume(struct io_peer_range *range)
+{
+	guard(mmap_read_lock)(current->mm);
+	return PTR_ERR_OR_ZERO(peer_find_mapping(&range->req));
+}
+
 const struct io_peer_kind io_peer_bar = {
 	.get = bar_get,
 	.put = bar_put,
+	.resume = bar_resume,
 	.is_iomem = true,
 };
 

@@ -109,30 +109,31 @@ static int pin_vma(struct io_peer_range *range, struct vm_area_struct *vma)
 	 * Even for a read-only MR. Only a write fault gives the file a block of
 	 * its own: a hole or a shared block is replaced with no layout break.
 	 */
-	bool write = io_peer_vma_allows(vma, true);
+	bool write = peer_vma_allows(vma, true);
 
 	if (!write && vma->vm_file->f_op->remap_file_range)
 		return io_peer_refuse(range, -EOPNOTSUPP,
 				      "read-only mapping of blocks that may be shared");
 
-	return pin_pages(range, max(range->start, vma->vm_start),
-			 min(range->end, vma->vm_end), write ? FOLL_WRITE : 0);
+	return pin_pages(range, max(range->req.start, vma->vm_start),
+			 min(range->req.end, vma->vm_end), write ? FOLL_WRITE : 0);
 }
 
 static void add_offsets(const struct io_peer_range *range,
 			struct vm_area_struct *vma, struct range *offsets)
 {
 	u64 base = ((u64)vma->vm_pgoff << PAGE_SHIFT) - vma->vm_start;
+	u64 start = base + max(range->req.start, vma->vm_start);
+	u64 end = base + min(range->req.end, vma->vm_end);
 
-	offsets->start = min(offsets->start,
-			     base + max(range->start, vma->vm_start));
-	offsets->end = max(offsets->end, base + min(range->end, vma->vm_end) - 1);
+	offsets->start = min(offsets->start, start);
+	offsets->end = max(offsets->end, end - 1);
 }
 
 /* Widens @unsynced to the file offsets whose blocks may be uncommitted. */
 static int pin_range(struct io_peer_range *range, struct range *unsynced)
 {
-	VMA_ITERATOR(vmi, current->mm, range->start);
+	VMA_ITERATOR(vmi, current->mm, range->req.start);
 	struct vm_area_struct *vma;
 	int ret;
 
@@ -143,11 +144,11 @@ static int pin_range(struct io_peer_range *range, struct range *unsynced)
 	if (file_inode(vma->vm_file) != file_inode(range->file))
 		return io_peer_refuse(range, -EFAULT, "the mapping changed");
 
-	for_each_vma_range(vmi, vma, range->end) {
+	for_each_vma_range(vmi, vma, range->req.end) {
 		ret = pin_vma(range, vma);
 		if (ret)
 			return ret;
-		if (range->writable && !(vma->vm_flags & VM_SYNC))
+		if (range->req.writable && !(vma->vm_flags & VM_SYNC))
 			add_offsets(range, vma, unsynced);
 	}
 	return 0;
@@ -173,7 +174,8 @@ static void dax_put(struct io_peer_range *range)
 		put_dev_pagemap(ref->watch.owner);
 		kfree(ref);
 	}
-	fput(range->file);
+	if (range->file)
+		fput(range->file);
 }
 
 static struct file *get_mapped_file(const struct io_peer_range *range)
@@ -228,9 +230,45 @@ static int dax_get(struct io_peer_range *range)
 	return ret;
 }
 
+/* Without the file, an idle range cannot keep its file system busy. */
+static void dax_suspend(struct io_peer_range *range)
+{
+	fput(io_peer_swap_file(range, NULL));
+}
+
+static int dax_resume(struct io_peer_range *range)
+{
+	struct file *file __free(fput) = get_mapped_file(range);
+	struct inode *inode;
+	int ret;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	inode = file_inode(file);
+	if (inode != range->watch.owner)
+		return -ESTALE;
+
+	/* The write faults of a new registration would have done this. */
+	if (range->req.writable) {
+		sb_start_pagefault(inode->i_sb);
+		file_update_time(file);
+		sb_end_pagefault(inode->i_sb);
+	}
+
+	/* A clone that found the file unused is about to revoke the range. */
+	ret = down_read_killable(&inode->i_rwsem);
+	if (ret)
+		return ret;
+	io_peer_swap_file(range, no_free_ptr(file));
+	inode_unlock_shared(inode);
+	return 0;
+}
+
 const struct io_peer_kind io_peer_dax = {
 	.get = dax_get,
 	.put = dax_put,
+	.suspend = dax_suspend,
+	.resume = dax_resume,
 };
 
 /*
@@ -252,6 +290,7 @@ static void revoke_pgmap(struct dev_pagemap *pgmap)
 		inode_unlock(inode);
 		fput(file);
 	}
+	io_peer_revoke(pgmap);
 }
 
 static int pin_event(struct notifier_block *nb, unsigned long event, void *data)

@@ -13,9 +13,10 @@
 
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
-#include <linux/printk.h>
 #include <linux/scatterlist.h>
 #include <rdma/ib_cpu_map.h>
+
+#include "../mapping.h"
 
 struct io_peer_range;
 struct pci_dev;
@@ -27,6 +28,9 @@ struct pci_dev;
  *	and that hardware therefore cannot use
  * @put: Undo @get. This can run inside an invalidation.
  * @release: Undo what @put cannot
+ * @suspend: Let go of what only an MR may hold
+ * @resume: Undo @suspend, if the mapping still grants the request. Without
+ *	this, the range is not kept for another MR.
  * @is_iomem: The runs have no kernel mapping until they are ioremapped
  */
 struct io_peer_kind {
@@ -34,6 +38,8 @@ struct io_peer_kind {
 	int (*find_runs)(struct io_peer_range *range);
 	void (*put)(struct io_peer_range *range);
 	void (*release)(struct io_peer_range *range);
+	void (*suspend)(struct io_peer_range *range);
+	int (*resume)(struct io_peer_range *range);
 	bool is_iomem;
 };
 
@@ -46,9 +52,7 @@ struct io_peer_watch {
 
 /**
  * struct io_peer_range - The context of one claim
- * @start: The first address, rounded down to a page
- * @end: The address after the last, rounded up
- * @writable: The MR allows writes
+ * @req: The addresses, and the access
  * @id: The core's name for the range
  * @kind: NULL until the range has been secured
  * @runs: Physically contiguous pieces, in order
@@ -60,15 +64,13 @@ struct io_peer_watch {
  * @bus_addresses: The DMA mapping of @runs bypasses the host bridge
  * @watch: On @pdev, or on the inode of @file
  * @pdev: BAR: the device
- * @file: DAX: the file
+ * @file: DAX: the file, or NULL while the range is suspended
  * @pgmaps: DAX: the devices that it lies on
  * @notifier: PFN map: reports changes to the mapping
  * @armed: PFN map: @runs are in use, so a change must invalidate them
  */
 struct io_peer_range {
-	unsigned long start;
-	unsigned long end;
-	bool writable;
+	struct peer_request req;
 	u64 id;
 	const struct io_peer_kind *kind;
 
@@ -88,22 +90,14 @@ struct io_peer_range {
 	bool armed;
 };
 
-#define io_peer_refuse(range, err, reason)				\
-({									\
-	const struct io_peer_range *__range = (range);			\
-									\
-	pr_debug("refused %#lx-%#lx: %s\n", __range->start, __range->end, \
-		 reason);						\
-	err;								\
-})
+#define io_peer_refuse(range, err, reason) peer_refuse(&(range)->req, err, reason)
 
 /* main.c */
 void io_peer_invalidate(u64 id);
 
 /* vma.c */
-bool io_peer_may_own(unsigned long start, unsigned long end);
+bool io_peer_may_own(const struct peer_request *req);
 const struct io_peer_kind *io_peer_kind_of(struct vm_area_struct *vma);
-bool io_peer_vma_allows(struct vm_area_struct *vma, bool write);
 struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 					  const struct io_peer_kind *kind);
 
@@ -111,6 +105,7 @@ struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
 		   void *owner);
 void io_peer_unwatch(struct io_peer_watch *watch);
+struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file);
 struct file *io_peer_get_watching_file(const void *owner);
 void io_peer_revoke(const void *owner);
 
@@ -121,6 +116,7 @@ void io_peer_cpu_unmap(void *context);
 int io_peer_dma_map(struct sg_table *sgt, void *context, struct device *dev,
 		    int dmasync, int *nmap);
 int io_peer_dma_unmap(struct sg_table *sgt, void *context, struct device *dev);
+void io_peer_write_back(const struct io_peer_range *range);
 
 /* bar.c */
 extern const struct io_peer_kind io_peer_bar;

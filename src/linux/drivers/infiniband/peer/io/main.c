@@ -20,19 +20,17 @@ void io_peer_invalidate(u64 id)
 static int io_peer_acquire(unsigned long addr, size_t size, void *private_data,
 			   char *name, void **context)
 {
-	unsigned long start = addr & PAGE_MASK, end = PAGE_ALIGN(addr + size);
+	struct peer_request req = peer_request(addr, size);
 	struct io_peer_range *range;
 
 	/* Without the handle, a range could not be invalidated. */
-	if (!READ_ONCE(client_handle) || !io_peer_may_own(start, end))
+	if (!READ_ONCE(client_handle) || !io_peer_may_own(&req))
 		return 0;
 
 	/* Only get_pages can report an error, so claim the range regardless. */
 	range = kzalloc_obj(*range, GFP_KERNEL_ACCOUNT);
-	if (range) {
-		range->start = start;
-		range->end = end;
-	}
+	if (range)
+		range->req = req;
 	*context = range;
 	return 1;
 }
@@ -42,8 +40,11 @@ static const struct io_peer_kind *find_kind(const struct io_peer_range *range)
 	struct vm_area_struct *vma;
 
 	guard(mmap_read_lock)(current->mm);
-	vma = io_peer_check_vmas(range, NULL);
-	return IS_ERR(vma) ? ERR_CAST(vma) : io_peer_kind_of(vma);
+	vma = peer_find_mapping(&range->req);
+	if (IS_ERR(vma))
+		return ERR_CAST(vma);
+	return io_peer_kind_of(vma) ?:
+	       ERR_PTR(io_peer_refuse(range, -EFAULT, "the mapping changed"));
 }
 
 static int io_peer_get_pages(unsigned long addr, size_t size, int write,
@@ -56,7 +57,7 @@ static int io_peer_get_pages(unsigned long addr, size_t size, int write,
 
 	if (!range)
 		return -ENOMEM;
-	range->writable = !force;
+	range->req.writable = !force;
 	range->id = core_context;
 
 	kind = find_kind(range);
@@ -79,6 +80,25 @@ static void io_peer_put_pages(struct sg_table *sgt, void *context)
 static unsigned long io_peer_get_page_size(void *context)
 {
 	return PAGE_SIZE;
+}
+
+static int io_peer_suspend(void *context)
+{
+	struct io_peer_range *range = context;
+
+	if (!range->kind->resume)
+		return -EOPNOTSUPP;
+	io_peer_write_back(range);
+	if (range->kind->suspend)
+		range->kind->suspend(range);
+	return 0;
+}
+
+static int io_peer_resume(void *context)
+{
+	struct io_peer_range *range = context;
+
+	return range->kind->resume(range);
 }
 
 static void io_peer_release(void *context)
@@ -107,9 +127,11 @@ static const struct peer_memory_client_ex io_peer_client = {
 	},
 	.ex_size = sizeof(io_peer_client),
 	/* A driver knows its own mappings better than page tables do. */
-	.flags = PEER_MEM_CPU_MAP | PEER_MEM_FALLBACK,
+	.flags = PEER_MEM_CPU_MAP | PEER_MEM_CACHEABLE | PEER_MEM_LAST_RESORT,
 	.cpu_map = io_peer_cpu_map,
 	.cpu_unmap = io_peer_cpu_unmap,
+	.suspend = io_peer_suspend,
+	.resume = io_peer_resume,
 };
 
 static int __init io_peer_init(void)

@@ -139,7 +139,7 @@ static unsigned long dma_attrs(const struct io_peer_range *range)
 
 static enum dma_data_direction dma_direction(const struct io_peer_range *range)
 {
-	return range->writable ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+	return range->req.writable ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
 }
 
 static void unmap_entries(const struct io_peer_range *range,
@@ -219,21 +219,27 @@ int io_peer_dma_map(struct sg_table *sgt, void *context, struct device *dev,
 	return 0;
 }
 
-int io_peer_dma_unmap(struct sg_table *sgt, void *context, struct device *dev)
+/* DMA can land in the CPU's caches, and fsync does not know of it. */
+void io_peer_write_back(const struct io_peer_range *range)
 {
-	struct io_peer_range *range = context;
 	unsigned int i;
 
-	unmap_entries(range, sgt, dev, range->nr_runs);
-	if (!range->persistent || !range->writable)
-		return 0;
+	if (range->extents || !range->persistent || !range->req.writable)
+		return;
 
-	/* DMA can land in the CPU's caches, and fsync does not know of it. */
 	for (i = 0; i < range->nr_runs; i++) {
 		arch_wb_cache_pmem(phys_to_virt(range->runs[i].paddr),
 				   range->runs[i].len);
 		cond_resched();
 	}
 	pmem_wmb();
+}
+
+int io_peer_dma_unmap(struct sg_table *sgt, void *context, struct device *dev)
+{
+	struct io_peer_range *range = context;
+
+	unmap_entries(range, sgt, dev, range->nr_runs);
+	io_peer_write_back(range);
 	return 0;
 }

@@ -75,7 +75,7 @@ static bool is_device_memory(phys_addr_t paddr, size_t len)
 
 static int walk(struct io_peer_range *range)
 {
-	unsigned int flags = range->writable ? FAULT_FLAG_WRITE : 0;
+	unsigned int flags = range->req.writable ? FAULT_FLAG_WRITE : 0;
 	struct mm_struct *mm = current->mm;
 	struct vm_area_struct *vma;
 	unsigned long addr;
@@ -90,18 +90,18 @@ static int walk(struct io_peer_range *range)
 	range->prot = vma->vm_page_prot;
 	range->nr_runs = 0;
 
-	for (addr = range->start; addr < range->end; addr += len) {
+	for (addr = range->req.start; addr < range->req.end; addr += len) {
 		if (addr >= vma->vm_end)
 			vma = vma_lookup(mm, addr);
 
-		len = follow(vma, addr, range->writable, &paddr);
+		len = follow(vma, addr, range->req.writable, &paddr);
 		if (!len && !fixup_user_fault(mm, addr, flags, NULL))
-			len = follow(vma, addr, range->writable, &paddr);
+			len = follow(vma, addr, range->req.writable, &paddr);
 		if (!len)
 			return io_peer_refuse(range, -EFAULT,
 					      "the driver maps nothing here");
 
-		len = min(len, range->end - addr);
+		len = min(len, range->req.end - addr);
 		if (!is_device_memory(paddr, len))
 			return io_peer_refuse(range, -EFAULT, "PFN map of RAM");
 		ret = io_peer_add_run(range, paddr, len);
@@ -132,9 +132,10 @@ static int pfnmap_find_runs(struct io_peer_range *range)
 
 static int pfnmap_get(struct io_peer_range *range)
 {
+	const struct peer_request *req = &range->req;
+
 	return mmu_interval_notifier_insert(&range->notifier, current->mm,
-					    range->start,
-					    range->end - range->start,
+					    req->start, req->end - req->start,
 					    &notifier_ops);
 }
 

@@ -26,14 +26,21 @@ void io_peer_unwatch(struct io_peer_watch *watch)
 	hash_del(&watch->node);
 }
 
-/* Returns a reference to the file of any DAX range that watches @owner. */
+struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file)
+{
+	guard(spinlock)(&watch_lock);
+	swap(range->file, file);
+	return file;
+}
+
+/* Returns a reference to the file of any DAX range in use on @owner. */
 struct file *io_peer_get_watching_file(const void *owner)
 {
 	struct io_peer_watch *watch;
 
 	guard(spinlock)(&watch_lock);
 	hash_for_each_possible(watches, watch, node, (unsigned long)owner)
-		if (watch->owner == owner)
+		if (watch->owner == owner && watch->range->file)
 			return get_file(watch->range->file);
 	return NULL;
 }

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * dmabuf_peer_mem: the client for CPU mappings of dma-bufs and GEM objects.
+ */
+#include "dmabuf_peer.h"
+
+#include <drm/drm_gem.h>
+#include <drm/drm_prime.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+static struct dmabuf_peer_client mapping_client;
+
+static struct drm_gem_object *gem_of(struct vm_area_struct *vma, pgoff_t *pgoff)
+{
+	return IS_REACHABLE(CONFIG_DRM) ? drm_gem_object_of_vma(vma, pgoff) : NULL;
+}
+
+static bool maps_buffer(unsigned long addr)
+{
+	struct vm_area_struct *vma;
+	pgoff_t pgoff;
+
+	guard(mmap_read_lock)(current->mm);
+	vma = vma_lookup(current->mm, addr);
+	return vma && vma->vm_file &&
+	       (dma_buf_of_file(vma->vm_file) || gem_of(vma, &pgoff));
+}
+
+static int mapping_acquire(unsigned long addr, size_t size, void *private_data,
+			   char *name, void **context)
+{
+	struct dmabuf_peer *peer;
+
+	if (!READ_ONCE(mapping_client.handle) || !maps_buffer(addr))
+		return 0;
+
+	/* Only get_pages can report an error, so claim the range regardless. */
+	peer = kzalloc_obj(*peer, GFP_KERNEL_ACCOUNT);
+	if (peer) {
+		peer->client = &mapping_client;
+		peer->req = peer_request(addr, size);
+	}
+	*context = peer;
+	return 1;
+}
+
+/* A device file holds many objects, and a buffer can be mapped twice. */
+static struct vm_area_struct *find_linear_mapping(const struct peer_request *req)
+{
+	struct vm_area_struct *vma, *first = peer_find_mapping(req);
+	VMA_ITERATOR(vmi, current->mm, req->start);
+
+	if (IS_ERR(first))
+		return first;
+	for_each_vma_range(vmi, vma, req->end)
+		if (vma->vm_file->f_mapping != first->vm_file->f_mapping ||
+		    vma->vm_pgoff - first->vm_pgoff !=
+		    PFN_DOWN(vma->vm_start - first->vm_start))
+			return ERR_PTR(peer_refuse(req, -EINVAL,
+						   "not one piece of one buffer"));
+	return first;
+}
+
+/* Takes a reference to either the dma-buf or, in *@gem, a GEM object. */
+static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
+{
+	struct vm_area_struct *vma;
+	pgoff_t pgoff;
+
+	guard(mmap_read_lock)(current->mm);
+	vma = find_linear_mapping(&peer->req);
+	if (IS_ERR(vma))
+		return PTR_ERR(vma);
+
+	/* First, since even a PRIME file's mapping has the fake offset. */
+	*gem = gem_of(vma, &pgoff);
+	if (*gem) {
+		drm_gem_object_get(*gem);
+	} else {
+		peer->dmabuf = dma_buf_of_file(vma->vm_file);
+		if (!peer->dmabuf)
+			return peer_refuse(&peer->req, -EFAULT,
+					   "the mapping changed");
+		get_dma_buf(peer->dmabuf);
+		pgoff = vma->vm_pgoff;
+	}
+	peer->offset = ((u64)pgoff << PAGE_SHIFT) + peer->req.start - vma->vm_start;
+	return 0;
+}
+
+static int mapping_get_pages(unsigned long addr, size_t size, int write,
+			     int force, struct sg_table *sgt, void *context,
+			     u64 core_context)
+{
+	struct dmabuf_peer *peer = context;
+	struct drm_gem_object *gem;
+	struct dma_buf *dmabuf;
+	int ret;
+
+	if (!peer)
+		return -ENOMEM;
+	peer->req.writable = !force;
+	peer->id = core_context;
+
+	ret = find_buffer(peer, &gem);
+	if (ret || !IS_REACHABLE(CONFIG_DRM) || !gem)
+		return ret;
+
+	dmabuf = drm_gem_prime_get_dmabuf(gem);
+	drm_gem_object_put(gem);
+	if (IS_ERR(dmabuf))
+		return peer_refuse(&peer->req, PTR_ERR(dmabuf),
+				   "the GEM object cannot be exported");
+	peer->dmabuf = dmabuf;
+	return 0;
+}
+
+static void mapping_release(void *context)
+{
+	if (context)
+		dmabuf_peer_destroy(context);
+	kfree(context);
+}
+
+/* An idle range holds nothing that its mapping does not. */
+static int mapping_suspend(void *context)
+{
+	return 0;
+}
+
+static int mapping_resume(void *context)
+{
+	struct dmabuf_peer *peer = context;
+
+	guard(mmap_read_lock)(current->mm);
+	return PTR_ERR_OR_ZERO(peer_find_mapping(&peer->req));
+}
+
+static struct dmabuf_peer_client mapping_client = {
+	.ex = {
+		.client = {
+			.name = KBUILD_MODNAME,
+			.acquire = mapping_acquire,
+			.get_pages = mapping_get_pages,
+			.release = mapping_release,
+		},
+		/* A GPU's own client also knows when the buffer is freed. */
+		.flags = PEER_MEM_FALLBACK | PEER_MEM_CACHEABLE,
+		.suspend = mapping_suspend,
+		.resume = mapping_resume,
+	},
+};
+
+static int __init dmabuf_peer_init(void)
+{
+	int ret;
+
+	ret = dmabuf_peer_import_init();
+	if (ret)
+		return ret;
+	ret = dmabuf_peer_register(&mapping_client);
+	if (ret)
+		dmabuf_peer_import_exit();
+	return ret;
+}
+module_init(dmabuf_peer_init);
+
+static void __exit dmabuf_peer_exit(void)
+{
+	ib_unregister_peer_memory_client(mapping_client.handle);
+	dmabuf_peer_import_exit();
+}
+module_exit(dmabuf_peer_exit);
+
+MODULE_DESCRIPTION("RDMA to mapped dma-bufs and GEM objects");
+MODULE_IMPORT_NS("DMA_BUF");
+MODULE_LICENSE("GPL");
