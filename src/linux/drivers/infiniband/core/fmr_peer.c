@@ -37,6 +37,7 @@ struct region_entry {
 	struct region_key key;
 	struct mmu_interval_notifier notifier;
 	struct ib_peer_region *region;
+	struct work_struct free_work;
 };
 
 struct ib_fmr_cache fmr_peer_cache;
@@ -78,14 +79,29 @@ static void entry_discard(struct region_entry *entry)
 	entry_free(entry);
 }
 
+static void entry_free_work(struct work_struct *work)
+{
+	entry_free(container_of(work, struct region_entry, free_work));
+}
+
+/*
+ * Each on its own: one may wait for a lock whose holder is in reclaim, waiting
+ * for another to unpin an inode.
+ */
 static void evict_entries(struct ib_fmr_cache *cache, struct list_head *entries)
 {
 	struct region_entry *entry, *next;
 
 	list_for_each_entry_safe(entry, next, entries, base.link) {
-		entry_free(entry);
-		cond_resched();
+		INIT_WORK(&entry->free_work, entry_free_work);
+		queue_work(evict_wq, &entry->free_work);
 	}
+}
+
+void fmr_peer_flush(void)
+{
+	ib_fmr_cache_flush(&fmr_peer_cache);
+	flush_workqueue(evict_wq);
 }
 
 static const struct ib_fmr_cache_ops cache_ops = {
@@ -222,7 +238,7 @@ static void remove_device(struct ib_device *device, void *data)
 {
 	scoped_guard(rwsem_write, &removal_sem)
 		ib_set_client_data(device, &device_client, NULL);
-	ib_fmr_cache_flush(&fmr_peer_cache);
+	fmr_peer_flush();
 }
 
 static struct ib_client device_client = {

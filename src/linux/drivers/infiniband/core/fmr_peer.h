@@ -11,6 +11,8 @@ extern struct ib_fmr_cache fmr_peer_cache;
 /* Lookups that found an entry which its client would not resume. */
 extern atomic64_t fmr_peer_refused_hits;
 
+void fmr_peer_flush(void);
+
 int fmr_peer_sysfs_init(void);
 void fmr_peer_sysfs_exit(void);
 

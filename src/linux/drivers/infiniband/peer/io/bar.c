@@ -83,7 +83,6 @@ static int add_windows(struct io_peer_range *range)
 	struct vm_area_struct *vma;
 	int ret;
 
-	guard(mmap_read_lock)(current->mm);
 	vma = io_peer_check_vmas(range, &io_peer_bar);
 	if (IS_ERR(vma))
 		return PTR_ERR(vma);
@@ -109,11 +108,12 @@ static int bar_get(struct io_peer_range *range)
 	unsigned int i;
 	int ret;
 
+	guard(mmap_read_lock)(current->mm);
+	guard(rwsem_read)(&bar_sem);
 	ret = add_windows(range);
 	if (ret)
 		return ret;
 
-	guard(rwsem_read)(&bar_sem);
 	for (i = 0; i < range->nr_runs; i++) {
 		struct resource window = DEFINE_RES_MEM(range->runs[i].paddr,
 							range->runs[i].len);
@@ -160,6 +160,8 @@ static int bus_event(struct notifier_block *nb, unsigned long action, void *dev)
 {
 	switch (action) {
 	case BUS_NOTIFY_BIND_DRIVER:
+	/* For what was registered during the probe. */
+	case BUS_NOTIFY_BOUND_DRIVER:
 	case BUS_NOTIFY_UNBIND_DRIVER:
 	/* Nobody can find the device any more, but it still has its BARs. */
 	case BUS_NOTIFY_REMOVED_DEVICE:

@@ -236,29 +236,36 @@ static void dax_suspend(struct io_peer_range *range)
 	fput(io_peer_swap_file(range, NULL));
 }
 
+/* The write faults of a new registration would have done this. */
+static int try_update_time(struct file *file)
+{
+	struct super_block *sb = file_inode(file)->i_sb;
+	int ret;
+
+	if (!sb_start_write_trylock(sb))
+		return -EAGAIN;
+	ret = file_update_time(file);
+	sb_end_write(sb);
+	return ret;
+}
+
+/* Waits for no lock, since its holder may be waiting for our pins. */
 static int dax_resume(struct io_peer_range *range)
 {
 	struct file *file __free(fput) = get_mapped_file(range);
 	struct inode *inode;
-	int ret;
 
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	inode = file_inode(file);
 	if (inode != range->watch.owner)
 		return -ESTALE;
-
-	/* The write faults of a new registration would have done this. */
-	if (range->req.writable) {
-		sb_start_pagefault(inode->i_sb);
-		file_update_time(file);
-		sb_end_pagefault(inode->i_sb);
-	}
+	if (range->req.writable && try_update_time(file))
+		return -EAGAIN;
 
 	/* A clone that found the file unused is about to revoke the range. */
-	ret = down_read_killable(&inode->i_rwsem);
-	if (ret)
-		return ret;
+	if (!inode_trylock_shared(inode))
+		return -EAGAIN;
 	io_peer_swap_file(range, no_free_ptr(file));
 	inode_unlock_shared(inode);
 	return 0;
