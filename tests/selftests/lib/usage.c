@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reading the kernel's accounts of registered memory. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "usage.h"
+
+long client_counter(const char *client, const char *name)
+{
+	return read_number(format(MEMORY_PEERS "/%s/%s", client, name));
+}
+
+static long pinned_bytes(void)
+{
+	char *status = read_text("/proc/self/status");
+	char *line = strstr(status, "VmPin:");
+	long bytes;
+
+	CHECK(line);
+	bytes = strtol(line + strlen("VmPin:"), NULL, 10) * KIB;
+	free(status);
+	return bytes;
+}
+
+struct usage usage_read(const char *client)
+{
+	struct usage usage = { .pinned_bytes = pinned_bytes() };
+
+	if (!client)
+		return usage;
+	usage.mrs = client_counter(client, "num_alloc_mrs") -
+		    client_counter(client, "num_dealloc_mrs");
+	usage.entries = client_counter(client, "num_reg_pages") -
+			client_counter(client, "num_dereg_pages");
+	usage.bytes = client_counter(client, "num_reg_bytes") -
+		      client_counter(client, "num_dereg_bytes");
+	return usage;
+}
+
+bool usage_returns_to(const char *client, const struct usage *before)
+{
+	/* An earlier test's memory may have been on its way out at the time. */
+	const struct usage idle = { .pinned_bytes = before->pinned_bytes };
+	time_t since = now();
+	struct usage usage;
+
+	do {
+		usage = usage_read(client);
+		if (!memcmp(&usage, before, sizeof(usage)) || !memcmp(&usage, &idle, sizeof(usage)))
+			return true;
+	} while (keep_waiting(since));
+
+	fprintf(stderr, "# left over: %ld pinned bytes; %ld MRs, %ld entries, %ld bytes\n",
+		usage.pinned_bytes - before->pinned_bytes, usage.mrs - before->mrs,
+		usage.entries - before->entries, usage.bytes - before->bytes);
+	return false;
+}

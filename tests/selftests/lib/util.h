@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef SELFTESTS_RDMA_UTIL_H
+#define SELFTESTS_RDMA_UTIL_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "kselftest.h"
+
+#define KIB 1024UL
+#define MIB (1024 * KIB)
+#define PAGE ((size_t)getpagesize())
+
+static inline void check(bool ok, const char *file, int line, const char *what)
+{
+	if (ok)
+		return;
+	fprintf(stderr, "# %s:%d: failed: %s (errno: %m)\n", file, line, what);
+	_exit(KSFT_FAIL);
+}
+
+/* Like ASSERT_TRUE(), for code that has no test metadata. */
+#define CHECK(...) check(__VA_ARGS__, __FILE__, __LINE__, #__VA_ARGS__)
+
+/* Ends the running test as skipped. harness.h defines it. */
+void skip_test(const char *reason);
+
+/* These skip the test if what they name is absent. */
+const char *require_env(const char *name);
+void require_path(const char *path);
+void require_root(void);
+
+/* Strings from format() and read_text() live as long as the test's process. */
+char *format(const char *fmt, ...) __printf(1, 2);
+char *read_text(const char *path);
+long read_number(const char *path);
+bool write_text(const char *path, const char *text);
+
+/* Starts a program. If @output is given, it receives the program's stdout. */
+pid_t spawn(const char *const argv[], FILE **output);
+bool exited_ok(pid_t pid);
+
+#define ARGV(...) ((const char *const []){ __VA_ARGS__, NULL })
+#define RUN(...) exited_ok(spawn(ARGV(__VA_ARGS__), NULL))
+
+/* Naps, and returns false once so long has passed that something must hang. */
+bool keep_waiting(time_t since);
+time_t now(void);
+
+/* Every test sees the same sequence. */
+void random_fill(void *data, size_t size);
+size_t random_below(size_t limit);
+
+#endif
