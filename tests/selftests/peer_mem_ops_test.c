@@ -36,7 +36,7 @@ FIXTURE_TEARDOWN(ops)
 	rig_close(&self->rig);
 }
 
-static bool ok_in_all_directions(FIXTURE_DATA(ops) *self, struct transfer xfer)
+static bool ok_in_all_directions(FIXTURE_DATA(ops) * self, struct transfer xfer)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(self->directions); i++) {
 		xfer.from = self->directions[i].from;
@@ -48,7 +48,7 @@ static bool ok_in_all_directions(FIXTURE_DATA(ops) *self, struct transfer xfer)
 	return true;
 }
 
-static bool ok_in_all_shapes(FIXTURE_DATA(ops) *self, enum ibv_wr_opcode opcode)
+static bool ok_in_all_shapes(FIXTURE_DATA(ops) * self, enum ibv_wr_opcode opcode)
 {
 	const struct transfer shapes[] = {
 		{ .length = SIZE },

@@ -71,6 +71,13 @@ void buffer_fill(struct buffer *buf)
 	__sync_synchronize();
 }
 
+void buffer_write_file(struct buffer *buf, size_t offset, size_t length)
+{
+	random_fill(buf->expected + offset, length);
+	CHECK(pwrite(buf->fd, buf->expected + offset, length, buf->file_offset + offset) ==
+	      (ssize_t)length);
+}
+
 static bool matches_model(const struct buffer *buf, const uint8_t *seen)
 {
 	size_t i = 0;

@@ -72,7 +72,10 @@ void buffer_close(struct buffer *buf);
 /* A name by which this or another process can open the buffer's file. */
 char *buffer_path(const struct buffer *buf);
 
+/* New random bytes: all of them through the mapping, or some through write(). */
 void buffer_fill(struct buffer *buf);
+void buffer_write_file(struct buffer *buf, size_t offset, size_t length);
+
 bool buffer_intact(const struct buffer *buf);
 
 /* These return 0 or an errno, and first drop an earlier registration. */

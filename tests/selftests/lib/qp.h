@@ -10,9 +10,9 @@
 #define UD_QKEY 0x11111111
 
 /* FLUSH has these values in the verbs ABI, but headers before v45 lack them. */
-#define ACCESS_FLUSH_GLOBAL (1 << 8)
-#define ACCESS_FLUSH_PERSISTENT (1 << 9)
-#define QP_EX_WITH_FLUSH (1 << 11)
+#define ACCESS_FLUSH_GLOBAL 0x100
+#define ACCESS_FLUSH_PERSISTENT 0x200
+#define QP_EX_WITH_FLUSH 0x800
 
 /* For the device "rxe", the value of RXE_DEV or RXE_ADDR. */
 const char *device_env(const char *device, const char *suffix);

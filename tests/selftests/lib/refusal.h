@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef SELFTESTS_RDMA_REFUSAL_H
+#define SELFTESTS_RDMA_REFUSAL_H
+
+#include "rig.h"
+
+/*
+ * True if registering the range fails with @error and leaves nothing behind,
+ * and if the dynamic debug of the rig's client gives a reason that contains
+ * @reason. Pass NULL for what is refused before any client is asked.
+ */
+bool refused(struct rig *rig, void *addr, size_t length, int access, int error,
+	     const char *reason);
+
+#endif

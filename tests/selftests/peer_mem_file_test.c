@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0
+/* DAX files: their layouts, and which ordinary file operations revoke. */
+#include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "lib/harness.h"
+#include "lib/race.h"
+
+#define SIZE (16 * PAGE)
+#define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
+
+FIXTURE(file) {
+	struct rig rig;
+	struct buffer *file;
+};
+
+FIXTURE_TARGETS(file, &dax_ext4, &dax_xfs);
+
+FIXTURE_SETUP(file)
+{
+	rig_open(&self->rig, &variant->target);
+	self->file = rig_blank(&self->rig, variant->target.kind, SIZE);
+}
+
+FIXTURE_TEARDOWN(file)
+{
+	rig_close(&self->rig);
+}
+
+/* Through read(), which finds the blocks by itself rather than in the page tables. */
+static bool file_holds(int fd, const struct buffer *model)
+{
+	char *seen = malloc(model->size);
+	bool same = pread(fd, seen, model->size, 0) == (ssize_t)model->size &&
+		    !memcmp(seen, model->expected, model->size);
+
+	free(seen);
+	return same;
+}
+
+static unsigned int count_extents(const struct buffer *file)
+{
+	struct fiemap map = { .fm_length = file->size, .fm_flags = FIEMAP_FLAG_SYNC };
+
+	CHECK(!ioctl(file->fd, FS_IOC_FIEMAP, &map));
+	return map.fm_mapped_extents;
+}
+
+TEST_F(file, sparse)
+{
+	struct buffer *file = self->file;
+
+	/* Holes, unwritten blocks and data; and zero pages in the page tables. */
+	ASSERT_EQ(0, fallocate(file->fd, 0, 2 * PAGE, 3 * PAGE));
+	buffer_write_file(file, 8 * PAGE + 1, 10);
+	ASSERT_TRUE(buffer_intact(file));
+
+	ASSERT_EQ(0, buffer_register(file, self->rig.pd, ACCESS_ALL));
+	EXPECT_TRUE(mr_works(&self->rig, file));
+	EXPECT_TRUE(file_holds(file->fd, file));
+}
+
+TEST_F(file, read_only_mr_sees_a_hole_being_filled)
+{
+	struct buffer *file = self->file;
+
+	ASSERT_TRUE(buffer_intact(file));
+	ASSERT_EQ(0, buffer_register(file, self->rig.pd, IBV_ACCESS_REMOTE_READ));
+	EXPECT_TRUE(mr_reads(&self->rig, file));
+	buffer_write_file(file, PAGE + 1, 5 * PAGE);
+	EXPECT_TRUE(mr_reads(&self->rig, file));
+}
+
+TEST_F(file, fragmented_and_synced_and_truncated)
+{
+	struct buffer *file = self->file, *successor;
+	struct rig *rig = &self->rig;
+
+	/* Wedge a new block in front of each old one. */
+	buffer_write_file(file, 0, SIZE);
+	for (size_t i = 0; i < SIZE / PAGE / 2; i++) {
+		ASSERT_EQ(0, fallocate(file->fd, FALLOC_FL_INSERT_RANGE, 2 * i * PAGE, PAGE));
+		buffer_write_file(file, 2 * i * PAGE, PAGE);
+	}
+	ASSERT_EQ(0, fallocate(file->fd, PUNCH_HOLE, 3 * PAGE, 2 * PAGE));
+	ASSERT_EQ(SIZE, pread(file->fd, file->expected, SIZE, 0));
+	ASSERT_GE(count_extents(file), 8);
+
+	ASSERT_EQ(0, buffer_register_range(file, rig->pd, 3, SIZE - 5, 3, ACCESS_ALL));
+	EXPECT_TRUE(mr_works(rig, file));
+	ASSERT_EQ(0, fsync(file->fd));
+	EXPECT_TRUE(mr_works(rig, file));
+	EXPECT_TRUE(file_holds(file->fd, file));
+
+	ASSERT_EQ(0, ftruncate(file->fd, 0));
+	ASSERT_EQ(0, syncfs(file->fd));
+	successor = rig_filled(rig, file->kind, 4 * SIZE);
+	EXPECT_TRUE(mr_revoked(rig, file));
+	EXPECT_TRUE(buffer_intact(successor));
+	EXPECT_EQ(0, lseek(file->fd, 0, SEEK_END));
+}
+
+TEST_F(file, ordinary_use_revokes_nothing)
+{
+	struct buffer *file = self->file;
+	char *name = format("%s/peer_mem.%d", require_env(file->kind->env), getpid());
+	struct rig *rig = &self->rig;
+
+	ASSERT_EQ(0, linkat(AT_FDCWD, buffer_path(file), AT_FDCWD, name, AT_SYMLINK_FOLLOW));
+	EXPECT_EQ(0, buffer_register(file, rig->pd, ACCESS_ALL));
+	EXPECT_EQ(0, chmod(name, 0400));
+	ASSERT_EQ(0, unlink(name));
+
+	buffer_write_file(file, 5, SIZE - PAGE);
+	EXPECT_EQ(1, pwrite(file->fd, "", 1, SIZE + 2 * PAGE));
+	EXPECT_EQ(0, fsync(file->fd));
+	EXPECT_EQ(0, msync(file->addr, SIZE, MS_SYNC));
+	EXPECT_EQ(0, syncfs(file->fd));
+	EXPECT_EQ(0, madvise(file->addr, SIZE, MADV_DONTNEED));
+	EXPECT_EQ(0, posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED));
+	EXPECT_TRUE(mr_works(rig, file));
+	EXPECT_TRUE(file_holds(file->fd, file));
+}
+
+TEST_F(file, copying_revokes_nothing)
+{
+	struct buffer *file = self->file;
+	struct rig *rig = &self->rig;
+	struct buffer *by_cp = rig_blank(rig, file->kind, SIZE);
+	struct buffer *by_call = rig_blank(rig, file->kind, SIZE);
+	loff_t from = 0, to = 0;
+
+	ASSERT_EQ(0, buffer_register(file, rig->pd, ACCESS_ALL));
+	ASSERT_TRUE(mr_works(rig, file));
+	EXPECT_TRUE(RUN("cp", "--reflink=auto", buffer_path(file), buffer_path(by_cp)));
+	EXPECT_EQ(SIZE, copy_file_range(file->fd, &from, by_call->fd, &to, SIZE, 0));
+	memcpy(by_cp->expected, file->expected, SIZE);
+
+	EXPECT_TRUE(mr_works(rig, file));
+	EXPECT_TRUE(file_holds(by_cp->fd, by_cp));
+	EXPECT_TRUE(file_holds(by_call->fd, by_cp));
+}
+
+/* Two MRs on separate parts of the file, one of them unmapped, and one elsewhere. */
+FIXTURE(layout) {
+	struct rig rig;
+	struct buffer *head;
+	struct buffer *tail;
+	struct buffer *bystander;
+};
+
+FIXTURE_TARGETS(layout, &dax_ext4, &dax_xfs);
+
+FIXTURE_SETUP(layout)
+{
+	struct rig *rig = &self->rig;
+
+	rig_open(rig, &variant->target);
+	self->bystander = rig_registered(rig, variant->target.kind, SIZE);
+	self->head = rig_blank(rig, variant->target.kind, SIZE);
+	self->tail = rig_blank(rig, variant->target.kind, SIZE);
+	buffer_close(self->tail);
+	self->tail->fd = open(buffer_path(self->head), O_RDWR);
+	self->tail->file_offset = SIZE;
+}
+
+FIXTURE_TEARDOWN(layout)
+{
+	rig_close(&self->rig);
+}
+
+static void register_both(FIXTURE_DATA(layout) * self)
+{
+	CHECK(!ftruncate(self->head->fd, 2 * SIZE));
+	buffer_map(self->tail, PROT_READ | PROT_WRITE, MAP_SHARED);
+	CHECK(!buffer_register(self->head, self->rig.pd, ACCESS_ALL));
+	CHECK(!buffer_register(self->tail, self->rig.pd, ACCESS_ALL));
+	buffer_unmap(self->tail);
+}
+
+static bool both_revoked(FIXTURE_DATA(layout) * self)
+{
+	return mr_revoked(&self->rig, self->head) && mr_revoked(&self->rig, self->tail);
+}
+
+TEST_F(layout, truncate)
+{
+	const off_t sizes[] = { 0, SIZE + 1, 2 * SIZE - 1, 3 * SIZE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		register_both(self);
+		ASSERT_EQ(0, ftruncate(self->head->fd, sizes[i]));
+		EXPECT_TRUE(both_revoked(self))
+			TH_LOG("to %jd bytes", (intmax_t)sizes[i]);
+	}
+	register_both(self);
+	ASSERT_EQ(0, close(open(buffer_path(self->head), O_WRONLY | O_TRUNC)));
+	EXPECT_TRUE(both_revoked(self));
+	EXPECT_TRUE(mr_works(&self->rig, self->bystander));
+}
+
+TEST_F(layout, fallocate)
+{
+	const int modes[] = {
+		PUNCH_HOLE, FALLOC_FL_ZERO_RANGE, FALLOC_FL_COLLAPSE_RANGE, FALLOC_FL_INSERT_RANGE
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+		register_both(self);
+		ASSERT_EQ(0, fallocate(self->head->fd, modes[i], PAGE, PAGE));
+		EXPECT_TRUE(both_revoked(self))
+			TH_LOG("mode %#x", modes[i]);
+	}
+	register_both(self);
+	ASSERT_EQ(0, madvise(self->head->addr, PAGE, MADV_REMOVE));
+	EXPECT_TRUE(both_revoked(self));
+	EXPECT_TRUE(mr_works(&self->rig, self->bystander));
+}
+
+static void punch_everything(struct buffer *file)
+{
+	CHECK(!fallocate(file->fd, PUNCH_HOLE, 0, file->size));
+}
+
+TEST_F(layout, hole_punch_racing_with_registration)
+{
+	EXPECT_TRUE(survives_race(&self->rig, self->head, punch_everything));
+	EXPECT_TRUE(mr_works(&self->rig, self->bystander));
+}
+
+TEST_HARNESS_MAIN
