@@ -87,7 +87,7 @@ TEST_F(pmem, other_file_system)
 
 	make_and_mount(self->disk, "ext2");
 	file = rig_filled(&self->rig, &spare_pmem, SIZE);
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, ACCESS_ALL, EOPNOTSUPP, ""));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, ACCESS_ALL, EOPNOTSUPP, "ext4"));
 	rig_close(&self->rig);
 	unmount();
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/harness.h"
+#include "lib/pci.h"
 
 #define SIZE (128 * KIB)
 
@@ -220,6 +221,26 @@ TEST_F(bar, first_and_last_byte)
 		buffer_fill(peer);
 		EXPECT_TRUE(range_works(&self->rig, peer, 0, SIZE, 0));
 	}
+}
+
+TEST_F(bar, through_dev_mem)
+{
+	struct buffer *peer = rig_filled(&self->rig, variant->target.kind, SIZE);
+	const char *resource = require_env(peer->kind->env);
+	char *line = read_text(format("/sys/bus/pci/devices/%s/resource", pci_name(resource)));
+	int index;
+
+	ASSERT_EQ(1, sscanf(strrchr(resource, '/'), "/resource%d", &index));
+	while (index--)
+		line = strchr(line, '\n') + 1;
+	buffer_unmap(peer);
+	buffer_close(peer);
+	peer->file_offset += strtoull(line, NULL, 16);
+	peer->fd = open("/dev/mem", O_RDWR | O_SYNC);
+	if (peer->fd < 0)
+		SKIP(return, "/dev/mem: %m");
+	buffer_map(peer, PROT_READ | PROT_WRITE, MAP_SHARED);
+	EXPECT_TRUE(range_works(&self->rig, peer, 5, SIZE - 9, 0));
 }
 
 TEST_F(bar, read_only_mapping)

@@ -42,7 +42,7 @@ TEST_F(refusal, unmapped_gap)
 
 	for (size_t page = 0; page < SIZE / PAGE; page++) {
 		ASSERT_EQ(0, munmap(peer->addr + page * PAGE, PAGE));
-		EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EFAULT, ""));
+		EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EFAULT, "gap"));
 		graft(peer, page, peer);
 	}
 }
@@ -63,8 +63,8 @@ TEST_F(refusal, private_mapping)
 	struct buffer *peer = self->peer;
 
 	buffer_map(peer, PROT_RW, MAP_PRIVATE);
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EOPNOTSUPP, ""));
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EOPNOTSUPP, ""));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EOPNOTSUPP, "private"));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EOPNOTSUPP, "private"));
 }
 
 TEST_F(refusal, write_access_to_read_only_mapping)
@@ -75,7 +75,7 @@ TEST_F(refusal, write_access_to_read_only_mapping)
 
 	ASSERT_EQ(0, mprotect(peer->addr + SIZE - PAGE, PAGE, PROT_READ));
 	for (size_t i = 0; i < ARRAY_SIZE(writes); i++)
-		EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, writes[i], EACCES, ""));
+		EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, writes[i], EACCES, "access"));
 }
 
 TEST_F(refusal, inaccessible_mapping)
@@ -83,8 +83,8 @@ TEST_F(refusal, inaccessible_mapping)
 	struct buffer *peer = self->peer;
 
 	ASSERT_EQ(0, mprotect(peer->addr + PAGE, PAGE, PROT_NONE));
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EACCES, ""));
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EACCES, ""));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EACCES, "access"));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EACCES, "access"));
 }
 
 TEST_F(refusal, protection_key)
@@ -95,9 +95,9 @@ TEST_F(refusal, protection_key)
 	if (key < 0)
 		SKIP(return, "no protection keys");
 	ASSERT_EQ(0, pkey_mprotect(peer->addr + PAGE, PAGE, PROT_RW, key));
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EACCES, ""));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EACCES, "access"));
 	ASSERT_EQ(0, pkey_set(key, PKEY_DISABLE_ACCESS));
-	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EACCES, ""));
+	EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, READ_ONLY, EACCES, "access"));
 	ASSERT_EQ(0, pkey_set(key, 0));
 	EXPECT_EQ(0, buffer_register(peer, self->rig.pd, ACCESS_ALL));
 }
@@ -109,11 +109,13 @@ TEST_F(refusal, mixed_memory)
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
 		struct buffer *other = rig_filled(&self->rig, others[i], SIZE);
+		bool alike = others[i] != &ram && others[i]->persistent == peer->kind->persistent;
+		const char *why = alike ? "one file" : "mixed";
 
 		/* As the first page, and as the last. */
 		for (size_t page = 0; page < SIZE / PAGE; page += SIZE / PAGE - 1) {
 			graft(peer, page, other);
-			EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EINVAL, ""));
+			EXPECT_TRUE(refused(&self->rig, peer->addr, SIZE, ACCESS_ALL, EINVAL, why));
 			graft(peer, page, peer);
 		}
 	}
@@ -142,7 +144,7 @@ TEST_F(dax, beyond_end_of_file)
 	struct buffer *file = self->file;
 
 	ASSERT_EQ(0, ftruncate(file->fd, SIZE - PAGE));
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE - PAGE + 1, ACCESS_ALL, EFAULT, ""));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE - PAGE + 1, ACCESS_ALL, EFAULT, "end of"));
 	EXPECT_EQ(SIZE - PAGE, lseek(file->fd, 0, SEEK_END));
 }
 
@@ -153,7 +155,7 @@ TEST_F(dax, read_only_mapping)
 	buffer_map(file, PROT_READ, MAP_SHARED);
 	/* On XFS, a write to a shared block would move it. */
 	if (file->kind == &dax_xfs) {
-		EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, ""));
+		EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, "shared"));
 		return;
 	}
 	ASSERT_EQ(0, buffer_register(file, self->rig.pd, READ_ONLY));
@@ -168,11 +170,11 @@ TEST_F(dax, read_only_mapping_with_a_hole)
 
 	ASSERT_EQ(0, fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PAGE, PAGE));
 	buffer_map(file, PROT_READ, MAP_SHARED);
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, ""));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, "hole"));
 
 	/* Until it is written, an allocated block reads from the zero page too. */
 	ASSERT_EQ(0, fallocate(file->fd, 0, PAGE, PAGE));
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, ""));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, "hole"));
 }
 
 FIXTURE(pfn_map) {
@@ -207,8 +209,8 @@ TEST_F(pfn_map, ram_through_dev_mem)
 	if (alias == MAP_FAILED)
 		SKIP(return, "/dev/mem does not map RAM");
 	ASSERT_EQ(0, memcmp(alias, self->ram->addr, PAGE));
-	EXPECT_TRUE(refused(&self->rig, alias, PAGE, ACCESS_ALL, EFAULT, ""));
-	EXPECT_TRUE(refused(&self->rig, alias, PAGE, READ_ONLY, EFAULT, ""));
+	EXPECT_TRUE(refused(&self->rig, alias, PAGE, ACCESS_ALL, EFAULT, "RAM"));
+	EXPECT_TRUE(refused(&self->rig, alias, PAGE, READ_ONLY, EFAULT, "RAM"));
 }
 
 /* Holds only while no client for dma-bufs is loaded, which could pin this. */
@@ -224,7 +226,7 @@ TEST_F(pfn_map, ram_through_udmabuf)
 	alias = mmap(NULL, PAGE, PROT_RW, MAP_SHARED, dmabuf, 0);
 	ASSERT_NE(MAP_FAILED, alias);
 	ASSERT_EQ(0, memcmp(alias, self->ram->addr, PAGE));
-	EXPECT_TRUE(refused(&self->rig, alias, PAGE, ACCESS_ALL, EFAULT, ""));
+	EXPECT_TRUE(refused(&self->rig, alias, PAGE, ACCESS_ALL, EFAULT, "RAM"));
 }
 
 TEST_HARNESS_MAIN

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * usage: memory-cost register|footprint|memcpy DEVICE MEMORY KIB
+ *
+ * MEMORY is "anon", "hugetlb" or a file to map. Prints one number:
+ *
+ *   register   pairs of ibv_reg_mr() and ibv_dereg_mr() a second
+ *   footprint  KiB of kernel memory that one more MR takes
+ *   memcpy     MiB/s that the CPU copies into the memory
+ *
+ * Each registration is the first of a fresh mapping. Making the mapping and
+ * faulting it in are not counted.
+ */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_SAMPLES 2000
+#define MIN_SAMPLES 5
+#define SAMPLING_SECONDS 0.15
+#define FOOTPRINT_MRS 16
+
+static const char *memory;
+static size_t size;
+static int fd = -1;
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static struct ibv_pd *open_pd(const char *name)
+{
+	struct ibv_device **device = ibv_get_device_list(NULL);
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+
+	while (device && *device && strcmp(ibv_get_device_name(*device), name))
+		device++;
+	if (!device || !*device)
+		errx(1, "no RDMA device %s", name);
+	context = ibv_open_device(*device);
+	pd = context ? ibv_alloc_pd(context) : NULL;
+	if (!pd)
+		err(1, "%s", name);
+	return pd;
+}
+
+/* Anonymous memory is shared too, so that a fresh mapping need not clear new pages. */
+static void open_memory(void)
+{
+	bool huge = !strcmp(memory, "hugetlb");
+
+	if (huge || !strcmp(memory, "anon")) {
+		fd = memfd_create(memory, huge ? MFD_HUGETLB : 0);
+		if (fd >= 0 && fallocate(fd, 0, 0, size))
+			err(1, "allocating %s memory", memory);
+	} else {
+		fd = open(memory, O_RDWR);
+	}
+	if (fd < 0)
+		err(1, "%s", memory);
+}
+
+static void *map(void)
+{
+	void *addr = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+
+	if (addr == MAP_FAILED)
+		err(1, "mapping %s", memory);
+	return addr;
+}
+
+static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, addr, size,
+				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+
+	if (!mr)
+		err(1, "registering %s", memory);
+	return mr;
+}
+
+static double time_registration(struct ibv_pd *pd)
+{
+	void *addr = map();
+	double seconds = -now();
+
+	if (ibv_dereg_mr(register_memory(pd, addr)))
+		errx(1, "cannot deregister %s", memory);
+	seconds += now();
+	munmap(addr, size);
+	return seconds;
+}
+
+static double time_memcpy(struct ibv_pd *pd)
+{
+	static char *from, *to;
+	double start;
+
+	(void)pd;
+	if (!to) {
+		to = map();
+		from = malloc(size);
+		if (!from)
+			err(1, "malloc");
+		memset(from, 1, size);
+	}
+	start = now();
+	memcpy(to, from, size);
+	return now() - start;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
+}
+
+static double median(double (*sample)(struct ibv_pd *pd), struct ibv_pd *pd)
+{
+	double samples[MAX_SAMPLES], end = now() + SAMPLING_SECONDS;
+	int count = 0;
+
+	while (count < MIN_SAMPLES || (count < MAX_SAMPLES && now() < end))
+		samples[count++] = sample(pd);
+	qsort(samples, count, sizeof(*samples), by_value);
+	return samples[count / 2];
+}
+
+/* MemFree leaves out the pages that wait on each CPU's own list, so add those. */
+static long free_kib(void)
+{
+	FILE *zones = fopen("/proc/zoneinfo", "r");
+	long total = 0, pages;
+	char line[128];
+
+	if (!zones)
+		err(1, "/proc/zoneinfo");
+	while (fgets(line, sizeof(line), zones))
+		if (sscanf(line, " pages free %ld", &pages) == 1 ||
+		    sscanf(line, " count: %ld", &pages) == 1)
+			total += pages;
+	fclose(zones);
+	return total * (getpagesize() >> 10);
+}
+
+static double footprint(struct ibv_pd *pd)
+{
+	void *addr[FOOTPRINT_MRS];
+	long kib;
+
+	for (int i = 0; i < FOOTPRINT_MRS; i++)
+		addr[i] = map();
+	kib = free_kib();
+	for (int i = 0; i < FOOTPRINT_MRS; i++)
+		register_memory(pd, addr[i]);
+	kib -= free_kib();
+	return kib > 0 ? (double)kib / FOOTPRINT_MRS : 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct ibv_pd *pd;
+
+	if (argc != 5 || atol(argv[4]) <= 0)
+		errx(2, "usage: memory-cost register|footprint|memcpy DEVICE MEMORY KIB");
+	pd = open_pd(argv[2]);
+	memory = argv[3];
+	size = atol(argv[4]) << 10;
+	open_memory();
+
+	if (!strcmp(argv[1], "register"))
+		printf("%f\n", 1 / median(time_registration, pd));
+	else if (!strcmp(argv[1], "footprint"))
+		printf("%f\n", footprint(pd));
+	else if (!strcmp(argv[1], "memcpy"))
+		printf("%f\n", size / median(time_memcpy, pd) / (1 << 20));
+	else
+		errx(2, "unknown measure '%s'", argv[1]);
+	return 0;
+}
