@@ -58,6 +58,9 @@ TEST_F(account, memlock)
 	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &limit));
 	if (!geteuid())
 		ASSERT_EQ(0, setuid(NOBODY));
+	/* uverbs takes some commands only from the user who opened the device. */
+	rig->pd = device_open(variant->target.device);
+	rig->pair.pd = rig->pd;
 
 	EXPECT_TRUE(refused(rig, peer->addr, LIMIT + 1, ACCESS_ALL, ENOMEM, NULL));
 	EXPECT_TRUE(refused(rig, peer->addr + 1, LIMIT, ACCESS_ALL, ENOMEM, NULL));

@@ -81,17 +81,18 @@ FIXTURE_SETUP(wire)
 	rig_open(&self->rig, &(struct target){ "rxe", &bar_wc });
 }
 
-static void remove_host(const char *name)
+static void remove_rxe(const char *name)
 {
 	if (!access(format("/sys/class/infiniband/%s", name), F_OK))
 		RUN("ip", "netns", "exec", name, "rdma", "link", "delete", name);
-	RUN("ip", "netns", "delete", name);
 }
 
 FIXTURE_TEARDOWN_PARENT(wire)
 {
-	remove_host(SERVER);
-	remove_host(CLIENT);
+	remove_rxe(SERVER);
+	remove_rxe(CLIENT);
+	RUN("ip", "netns", "delete", SERVER);
+	RUN("ip", "netns", "delete", CLIENT);
 }
 
 static bool set_up_host(const char *name, const char *address)

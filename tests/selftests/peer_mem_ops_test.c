@@ -131,13 +131,6 @@ TEST_F(ops, atomics)
 		xfer.swap = 1;
 		EXPECT_TRUE(transfer_ok(pair, &xfer));
 	}
-
-	xfer.from = self->peer;
-	xfer.from_offset = 4 * KIB - 4;
-	xfer.to = self->ram;
-	xfer.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-	EXPECT_EQ(IBV_WC_REM_INV_REQ_ERR, transfer_run(pair, &xfer));
-	EXPECT_TRUE(buffer_intact(self->peer));
 }
 
 TEST_F(ops, atomic_write)

@@ -82,7 +82,7 @@ TEST_F(range, split_vmas)
 	struct buffer *peer = self->peer;
 
 	ASSERT_EQ(0, madvise(peer->addr + PAGE, PAGE, MADV_DONTFORK));
-	ASSERT_EQ(0, mprotect(peer->addr + SIZE - PAGE, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC));
+	ASSERT_EQ(0, madvise(peer->addr + SIZE - PAGE, PAGE, MADV_RANDOM));
 	EXPECT_TRUE(range_works(&self->rig, peer, 5, SIZE - 9, 0));
 }
 

@@ -109,8 +109,8 @@ TEST_F(refusal, mixed_memory)
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
 		struct buffer *other = rig_filled(&self->rig, others[i], SIZE);
-		bool alike = others[i] != &ram && others[i]->persistent == peer->kind->persistent;
-		const char *why = alike ? "one file" : "mixed";
+		bool alike = others[i]->persistent == peer->kind->persistent;
+		const char *why = alike && others[i] != &ram ? "one file" : "mixed";
 
 		/* As the first page, and as the last. */
 		for (size_t page = 0; page < SIZE / PAGE; page += SIZE / PAGE - 1) {
@@ -167,14 +167,15 @@ TEST_F(dax, read_only_mapping)
 TEST_F(dax, read_only_mapping_with_a_hole)
 {
 	struct buffer *file = self->file;
+	const char *why = file->kind == &dax_xfs ? "shared" : "hole";
 
 	ASSERT_EQ(0, fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PAGE, PAGE));
 	buffer_map(file, PROT_READ, MAP_SHARED);
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, "hole"));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, why));
 
 	/* Until it is written, an allocated block reads from the zero page too. */
 	ASSERT_EQ(0, fallocate(file->fd, 0, PAGE, PAGE));
-	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, "hole"));
+	EXPECT_TRUE(refused(&self->rig, file->addr, SIZE, READ_ONLY, EOPNOTSUPP, why));
 }
 
 FIXTURE(pfn_map) {

@@ -35,14 +35,17 @@ static void revoke_buffer(struct buffer *buf)
 
 TEST_F(revoke, every_access_fails)
 {
-	/* A status of 0 stands for any error: devices differ on a bad receive. */
+	/*
+	 * 0 stands for any error. Devices differ on a bad receive, and rxe
+	 * reports any bad key in a gather list as IBV_WC_WR_FLUSH_ERR.
+	 */
 	const struct {
 		enum ibv_wr_opcode opcode;
 		enum ibv_wc_status as_source, as_target;
 	} cases[] = {
-		{ IBV_WR_SEND, IBV_WC_LOC_PROT_ERR, 0 },
-		{ IBV_WR_RDMA_WRITE, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_ACCESS_ERR },
-		{ IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_ACCESS_ERR },
+		{ IBV_WR_SEND, 0, 0 },
+		{ IBV_WR_RDMA_WRITE, 0, IBV_WC_REM_ACCESS_ERR },
+		{ IBV_WR_RDMA_WRITE_WITH_IMM, 0, IBV_WC_REM_ACCESS_ERR },
 		{ IBV_WR_RDMA_READ, IBV_WC_REM_ACCESS_ERR, IBV_WC_LOC_PROT_ERR },
 		{ IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WC_REM_ACCESS_ERR, IBV_WC_LOC_PROT_ERR },
 	};
@@ -56,7 +59,9 @@ TEST_F(revoke, every_access_fails)
 
 		buffer_fill(self->ram);
 		xfer.compare_add = 1;
-		EXPECT_EQ(cases[i].as_source, transfer_run(pair, &xfer));
+		status = transfer_run(pair, &xfer);
+		EXPECT_NE(IBV_WC_SUCCESS, status);
+		EXPECT_EQ(cases[i].as_source ?: status, status);
 		EXPECT_TRUE(buffer_intact(self->ram));
 
 		xfer.from = self->ram;

@@ -62,8 +62,9 @@ TEST_F(scope, on_demand_paging_reaches_no_client)
 	struct rig *rig = &self->rig;
 	long mrs = client_counter(rig->client, "num_alloc_mrs");
 
-	EXPECT_NE(0, buffer_register(rig_filled(rig, &bar_wc, SIZE), rig->pd,
-				     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ON_DEMAND));
+	/* Such an MR needs no pages yet, so the device may well accept it. */
+	buffer_register(rig_filled(rig, &bar_wc, SIZE), rig->pd,
+			IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ON_DEMAND);
 	EXPECT_EQ(mrs, client_counter(rig->client, "num_alloc_mrs"));
 }
 

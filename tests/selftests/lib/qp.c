@@ -105,6 +105,7 @@ static void qp_start(const struct qp_pair *pair, struct ibv_qp *qp, struct ibv_q
 		.qkey = UD_QKEY,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
 				   IBV_ACCESS_REMOTE_ATOMIC,
+		.path_mtu = pair->mtu,
 		.ah_attr = *route,
 		.dest_qp_num = peer->qp_num,
 		.max_rd_atomic = 1,
@@ -115,10 +116,7 @@ static void qp_start(const struct qp_pair *pair, struct ibv_qp *qp, struct ibv_q
 		.retry_cnt = 3,
 		.rnr_retry = 7,
 	};
-	struct ibv_port_attr port;
 
-	CHECK(!ibv_query_port(qp->context, PORT, &port));
-	attr.path_mtu = port.active_mtu;
 	if (pair->send_ops & QP_EX_WITH_FLUSH)
 		attr.qp_access_flags |= ACCESS_FLUSH_GLOBAL | ACCESS_FLUSH_PERSISTENT;
 
@@ -145,7 +143,12 @@ static void qp_start(const struct qp_pair *pair, struct ibv_qp *qp, struct ibv_q
 void pair_connect(struct qp_pair *pair)
 {
 	struct ibv_ah_attr route = route_to_self(pair);
+	struct ibv_port_attr port;
 
+	if (!pair->mtu) {
+		CHECK(!ibv_query_port(pair->pd->context, PORT, &port));
+		pair->mtu = port.active_mtu;
+	}
 	pair_destroy(pair);
 	pair->requester = qp_create(pair);
 	pair->responder = qp_create(pair);

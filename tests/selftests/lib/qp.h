@@ -27,6 +27,7 @@ void device_close(struct ibv_pd *pd);
  * @pd: set by the caller
  * @type: set by the caller
  * @send_ops: set by the caller to get an ibv_qp_ex, else 0
+ * @mtu: the port's, unless the caller sets it
  * @requester: posts the sends; like @responder, it has one CQ of its own
  * @responder: posts the receives
  * @ah: the way to the responder, for UD
@@ -37,6 +38,7 @@ struct qp_pair {
 	struct ibv_pd *pd;
 	enum ibv_qp_type type;
 	uint64_t send_ops;
+	enum ibv_mtu mtu;
 	struct ibv_qp *requester;
 	struct ibv_qp *responder;
 	struct ibv_ah *ah;
