@@ -11,7 +11,7 @@ trap 'rm -r "$queue"; rdma-modules patched' EXIT
 
 bandwidth() {
 	perftest-pair "$RXE_ADDR" "$1" -s $((1 << 20)) -n 48 -t 4 --output=bandwidth |
-		awk '{ print $1 }'
+		awk 'END { print $1 }'
 }
 
 # Swapping modules is slow, so the first measure takes the others' samples too.
