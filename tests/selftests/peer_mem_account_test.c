@@ -157,8 +157,9 @@ TEST_F_TIMEOUT(fault, each_allocation_fails_in_turn, 120)
 		if (error) {
 			failures++;
 			EXPECT_TRUE(injected);
-			EXPECT_EQ(ENOMEM, error)
-				TH_LOG("allocation %d", nth);
+			/* ext4 fails a page fault with SIGBUS if it gets no journal handle. */
+			EXPECT_TRUE(error == ENOMEM || (error == EFAULT && peer->kind == &dax_ext4))
+				TH_LOG("allocation %d: %s", nth, strerror(error));
 		} else {
 			EXPECT_TRUE(mr_works(rig, peer));
 			buffer_deregister(peer);
