@@ -10,6 +10,7 @@
 #define SIZE (4 * PAGE)
 #define READ_ONLY IBV_ACCESS_REMOTE_READ
 #define PROT_RW (PROT_READ | PROT_WRITE)
+#define DMABUF_CLIENT "dmabuf_peer_mem"
 
 FIXTURE(refusal) {
 	struct rig rig;
@@ -181,6 +182,7 @@ TEST_F(dax, read_only_mapping_with_a_hole)
 FIXTURE(pfn_map) {
 	struct rig rig;
 	struct buffer *ram;
+	bool reload_dmabuf_client;
 };
 
 FIXTURE_TARGETS(pfn_map, &bar_wc);
@@ -193,9 +195,10 @@ FIXTURE_SETUP(pfn_map)
 	self->ram = rig_registered(&self->rig, &ram, PAGE);
 }
 
-FIXTURE_TEARDOWN(pfn_map)
+FIXTURE_TEARDOWN_PARENT(pfn_map)
 {
-	rig_close(&self->rig);
+	if (self->reload_dmabuf_client)
+		EXPECT_TRUE(RUN("modprobe", DMABUF_CLIENT));
 }
 
 TEST_F(pfn_map, ram_through_dev_mem)
@@ -214,7 +217,6 @@ TEST_F(pfn_map, ram_through_dev_mem)
 	EXPECT_TRUE(refused(&self->rig, alias, PAGE, READ_ONLY, EFAULT, "RAM"));
 }
 
-/* Holds only while no client for dma-bufs is loaded, which could pin this. */
 TEST_F(pfn_map, ram_through_udmabuf)
 {
 	struct udmabuf_create create = { .memfd = self->ram->fd, .size = PAGE };
@@ -222,6 +224,11 @@ TEST_F(pfn_map, ram_through_udmabuf)
 	int dmabuf;
 
 	require_path("/dev/udmabuf");
+	/* A client that can pin the dma-buf would rightly accept it. */
+	self->reload_dmabuf_client = !access("/sys/module/" DMABUF_CLIENT, F_OK);
+	if (self->reload_dmabuf_client)
+		ASSERT_TRUE(RUN("rmmod", DMABUF_CLIENT));
+
 	ASSERT_EQ(0, fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
 	dmabuf = ioctl(open("/dev/udmabuf", O_RDWR), UDMABUF_CREATE, &create);
 	alias = mmap(NULL, PAGE, PROT_RW, MAP_SHARED, dmabuf, 0);
