@@ -10,11 +10,19 @@ unset ARCH CROSS_COMPILE KBUILD_OUTPUT KCONFIG_CONFIG
 select_series linux
 "$repo/scripts/fetch" linux
 
-# kmake FLAVOUR ARGUMENT...
-kmake() {
-	flock -n "$cache/build.lock" true || echo "waiting for another kernel build" >&2
-	flock "$cache/build.lock" make -C "$tree" -j"$(nproc)" O=".build-$1" LOCALVERSION= "${@:2}"
+# Keep other kernel builds out until this shell ends.
+lock_builds() {
+	[[ ! ${builds_locked-} ]] || return 0
+	exec 6>>"$cache/build.lock"
+	flock -n 6 || { say "waiting for another kernel build"; flock 6; }
+	builds_locked=1
 }
+
+# kmake FLAVOUR ARGUMENT...
+kmake() (
+	lock_builds
+	make -C "$tree" -j"$(nproc)" O=".build-$1" LOCALVERSION= "${@:2}"
+)
 
 # objtool's build records absolute paths, and every object depends on objtool:
 # left alone, moving the cache would rebuild the whole kernel.

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: memory-cost register|footprint|memcpy DEVICE MEMORY KIB
+ * usage: memory-cost MEASURE DEVICE MEMORY KIB
  *
  * MEMORY is "anon", "hugetlb" or a file to map. Prints one number:
  *
  *   register   pairs of ibv_reg_mr() and ibv_dereg_mr() a second
+ *   reregister the same, always on one mapping
  *   footprint  KiB of kernel memory that one more MR takes
  *   memcpy     MiB/s that the CPU copies into the memory
  *
- * Each registration is the first of a fresh mapping. Making the mapping and
- * faulting it in are not counted.
+ * Otherwise each registration is the first of a fresh mapping. Making the
+ * mapping and faulting it in are not counted.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -92,16 +93,30 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr)
 	return mr;
 }
 
-static double time_registration(struct ibv_pd *pd)
+static double time_pair(struct ibv_pd *pd, void *addr)
 {
-	void *addr = map();
-	double seconds = -now();
+	double start = now();
 
 	if (ibv_dereg_mr(register_memory(pd, addr)))
 		errx(1, "cannot deregister %s", memory);
-	seconds += now();
+	return now() - start;
+}
+
+static double time_registration(struct ibv_pd *pd)
+{
+	void *addr = map();
+	double seconds = time_pair(pd, addr);
+
 	munmap(addr, size);
 	return seconds;
+}
+
+static double time_reregistration(struct ibv_pd *pd)
+{
+	static void *addr;
+
+	addr = addr ?: map();
+	return time_pair(pd, addr);
 }
 
 static double time_memcpy(struct ibv_pd *pd)
@@ -174,7 +189,7 @@ int main(int argc, char **argv)
 	struct ibv_pd *pd;
 
 	if (argc != 5 || atol(argv[4]) <= 0)
-		errx(2, "usage: memory-cost register|footprint|memcpy DEVICE MEMORY KIB");
+		errx(2, "usage: memory-cost register|reregister|footprint|memcpy DEVICE MEMORY KIB");
 	pd = open_pd(argv[2]);
 	memory = argv[3];
 	size = atol(argv[4]) << 10;
@@ -182,6 +197,8 @@ int main(int argc, char **argv)
 
 	if (!strcmp(argv[1], "register"))
 		printf("%f\n", 1 / median(time_registration, pd));
+	else if (!strcmp(argv[1], "reregister"))
+		printf("%f\n", 1 / median(time_reregistration, pd));
 	else if (!strcmp(argv[1], "footprint"))
 		printf("%f\n", footprint(pd));
 	else if (!strcmp(argv[1], "memcpy"))

@@ -1,0 +1,11 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The pool in front of the clients must change nothing that a program can see.
+set -e
+test -d /sys/kernel/mm/rdma_fmr_pool
+cd /opt/selftests
+tests=()
+for name in range account revoke file extent hotplug pmem; do
+	tests+=(--test "rdma:peer_mem_${name}_test")
+done
+./run_kselftest.sh "${tests[@]}"
