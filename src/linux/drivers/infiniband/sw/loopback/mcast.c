@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Multicast. A group is the members in the device's table that have its GID.
+ */
+#include <linux/jhash.h>
+
+#include "loopback.h"
+
+struct lb_mcast_member {
+	struct hlist_node node;
+	union ib_gid mgid;
+	struct lb_qp *qp;
+	struct rcu_head rcu;
+};
+
+static u32 lb_mgid_hash(const union ib_gid *mgid)
+{
+	return jhash(mgid->raw, sizeof(mgid->raw), 0);
+}
+
+static bool lb_in_group(const struct lb_mcast_member *member,
+			const union ib_gid *mgid)
+{
+	return !memcmp(&member->mgid, mgid, sizeof(*mgid));
+}
+
+int lb_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	struct lb_qp *qp = to_lb_qp(ibqp);
+	struct lb_mcast_member *member;
+	struct lb_dev *dev = qp->dev;
+	u32 hash = lb_mgid_hash(mgid);
+	unsigned int group_size = 0;
+
+	guard(mutex)(&dev->mcast_lock);
+
+	hash_for_each_possible(dev->mcast_members, member, node, hash) {
+		if (!lb_in_group(member, mgid))
+			continue;
+		if (member->qp == qp)
+			return 0;
+		group_size++;
+	}
+	if (group_size == LB_MAX_MCAST_GROUP_SIZE ||
+	    dev->nr_mcast_members == LB_MAX_MCAST_ATTACH)
+		return -ENOMEM;
+
+	member = kzalloc_obj(*member, GFP_KERNEL_ACCOUNT);
+	if (!member)
+		return -ENOMEM;
+
+	member->mgid = *mgid;
+	member->qp = qp;
+	hash_add_rcu(dev->mcast_members, &member->node, hash);
+	dev->nr_mcast_members++;
+	return 0;
+}
+
+int lb_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	struct lb_qp *qp = to_lb_qp(ibqp);
+	struct lb_mcast_member *member;
+	struct lb_dev *dev = qp->dev;
+	u32 hash = lb_mgid_hash(mgid);
+
+	guard(mutex)(&dev->mcast_lock);
+
+	hash_for_each_possible(dev->mcast_members, member, node, hash) {
+		if (member->qp == qp && lb_in_group(member, mgid)) {
+			hash_del_rcu(&member->node);
+			kfree_rcu(member, rcu);
+			dev->nr_mcast_members--;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+/* Returns true if any member has received the datagram. */
+bool lb_mcast_deliver(struct lb_qp *sender, const struct lb_av *av)
+{
+	const union ib_gid *mgid = &av->attr.grh.dgid;
+	struct lb_mcast_member *member;
+	u32 hash = lb_mgid_hash(mgid);
+	bool received = false;
+
+	hash_for_each_possible_rcu(sender->dev->mcast_members, member, node, hash)
+		if (lb_in_group(member, mgid))
+			received |= lb_receive_datagram(member->qp, sender, av);
+	return received;
+}

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Memory regions. Each kind is a key over an ib_cpu_map.
+ */
+#include <rdma/ib_umem.h>
+
+#include "loopback.h"
+
+struct lb_mr {
+	struct ib_mr ibmr;
+	struct lb_key key;
+	struct lb_memory *mem;
+
+	/*
+	 * Consumers map a fast MR again while its key is still valid, so the
+	 * pages wait here until the IB_WR_REG_MR executes.
+	 */
+	u64 *pages;
+	u32 nr_pages;
+	u32 max_pages;
+
+	struct rcu_head rcu;
+};
+
+static struct lb_mr *to_lb_mr(struct ib_mr *ibmr)
+{
+	return container_of(ibmr, struct lb_mr, ibmr);
+}
+
+static void lb_memory_release(struct lb_memory *mem)
+{
+	if (mem->umem)
+		lb_umem_release(mem);
+	else if (mem->attach)
+		lb_dmabuf_release(mem);
+	else
+		kvfree(mem);
+}
+
+static int lb_check_user_range(const struct lb_memory *mem, u64 iova, int access)
+{
+	u64 last;
+
+	if (mem->map->length &&
+	    check_add_overflow(iova, mem->map->length - 1, &last))
+		return -EINVAL;
+	if ((access & IB_ACCESS_FLUSH_PERSISTENT) && !mem->map->layout.persistent)
+		return -EINVAL;
+	return 0;
+}
+
+static void lb_mr_set_range(struct lb_mr *mr, u64 iova, int access)
+{
+	mr->ibmr.iova = iova;
+	mr->ibmr.length = mr->mem->map->length;
+	mr->key.map = mr->mem->map;
+	mr->key.iova = access & IB_ZERO_BASED ? 0 : iova;
+	mr->key.length = mr->mem->map->length;
+	mr->key.access = access;
+}
+
+/* Takes over @mem, even on failure. */
+static struct ib_mr *lb_mr_create(struct ib_pd *pd, enum lb_key_kind kind,
+				  struct lb_memory *mem, u64 iova, int access)
+{
+	struct lb_mr *mr;
+	int ret;
+
+	mr = kzalloc_obj(*mr, GFP_KERNEL_ACCOUNT);
+	if (!mr) {
+		ret = -ENOMEM;
+		goto err_release;
+	}
+
+	mr->mem = mem;
+	if (kind != LB_KEY_FAST_MR)
+		lb_mr_set_range(mr, iova, access);
+
+	ret = lb_key_add(&mr->key, kind, pd);
+	if (ret)
+		goto err_free;
+
+	mr->ibmr.lkey = mr->key.value;
+	mr->ibmr.rkey = mr->key.value;
+	return &mr->ibmr;
+
+err_free:
+	kfree(mr);
+err_release:
+	lb_memory_release(mem);
+	return ERR_PTR(ret);
+}
+
+static struct ib_mr *lb_user_mr_create(struct ib_pd *pd, struct lb_memory *mem,
+				       u64 iova, int access)
+{
+	int ret;
+
+	if (IS_ERR(mem))
+		return ERR_CAST(mem);
+
+	ret = lb_check_user_range(mem, iova, access);
+	if (ret) {
+		lb_memory_release(mem);
+		return ERR_PTR(ret);
+	}
+	return lb_mr_create(pd, LB_KEY_USER_MR, mem, iova, access);
+}
+
+struct ib_mr *lb_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova,
+			     int access, struct ib_dmah *dmah,
+			     struct ib_udata *udata)
+{
+	int ret = dmah ? -EOPNOTSUPP : ib_no_udata_io(udata);
+
+	if (ret)
+		return ERR_PTR(ret);
+
+	return lb_user_mr_create(pd,
+				 lb_umem_get(pd->device, start, length, access),
+				 iova, access);
+}
+
+struct ib_mr *lb_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length,
+				    u64 iova, int fd, int access,
+				    struct ib_dmah *dmah,
+				    struct uverbs_attr_bundle *attrs)
+{
+	if (dmah)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	return lb_user_mr_create(pd, lb_dmabuf_get(pd->device, fd, offset,
+						   length, access),
+				 iova, access);
+}
+
+/* On success, @mem is swapped with the MR's. */
+static int lb_mr_change(struct lb_mr *mr, struct ib_pd *pd,
+			struct lb_memory **mem, u64 iova, int access)
+{
+	int ret = lb_check_user_range(*mem, iova, access);
+
+	if (ret)
+		return ret;
+
+	guard(spinlock)(&mr->key.update_lock);
+	if (atomic_read_acquire(&mr->key.nr_windows))
+		return -EBUSY;
+
+	guard(write_lock)(&mr->key.fence);
+	swap(mr->mem, *mem);
+	mr->key.pd = pd;
+	lb_mr_set_range(mr, iova, access);
+	return 0;
+}
+
+struct ib_mr *lb_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
+			       u64 length, u64 iova, int access,
+			       struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct lb_mr *mr = to_lb_mr(ibmr);
+	struct lb_memory *mem = mr->mem;
+	int ret;
+
+	if (!mem->umem)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	ret = ib_no_udata_io(udata) ?:
+	      ib_umem_check_rereg(mem->umem, flags, access);
+	if (ret)
+		return ERR_PTR(ret);
+
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->key.access;
+
+	if (flags & IB_MR_REREG_TRANS) {
+		mem = lb_umem_get(ibmr->device, start, length, access);
+		if (IS_ERR(mem))
+			return ERR_CAST(mem);
+	} else {
+		iova = ibmr->iova;
+	}
+
+	ret = lb_mr_change(mr, pd, &mem, iova, access);
+	if (mem != mr->mem)
+		lb_memory_release(mem);
+	return ret ? ERR_PTR(ret) : NULL;
+}
+
+/*
+ * A software device's DMA addresses are kernel addresses, so this maps each
+ * address but the null page to itself. Only kernel PDs have such an MR, and
+ * lb_key_is_backed() keeps remote access to the linear map.
+ */
+struct ib_mr *lb_get_dma_mr(struct ib_pd *pd, int access)
+{
+	struct ib_cpu_layout layout = { .nr_extents = 1 };
+	struct lb_memory *mem;
+
+	mem = kzalloc_flex(*mem, extents, 1);
+	if (!mem)
+		return ERR_PTR(-ENOMEM);
+
+	iosys_map_set_vaddr(&mem->extents[0].addr, (void *)PAGE_SIZE);
+	mem->extents[0].length = ULONG_MAX - PAGE_SIZE;
+	layout.extents = mem->extents;
+	ib_cpu_map_init(&mem->own_map, &layout, 0, mem->extents[0].length);
+	mem->map = &mem->own_map;
+
+	return lb_mr_create(pd, LB_KEY_DMA_MR, mem, PAGE_SIZE, access);
+}
+
+struct ib_mr *lb_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
+{
+	struct lb_memory *mem;
+	struct ib_mr *ibmr;
+	u64 *pages;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (max_pages > LB_MAX_FAST_REG_PAGES)
+		return ERR_PTR(-EINVAL);
+
+	pages = kvmalloc_objs(*pages, max_pages);
+	if (!pages)
+		return ERR_PTR(-ENOMEM);
+
+	mem = kvzalloc_flex(*mem, extents, max_pages);
+	ibmr = mem ? lb_mr_create(pd, LB_KEY_FAST_MR, mem, 0, 0) :
+		     ERR_PTR(-ENOMEM);
+	if (IS_ERR(ibmr)) {
+		kvfree(pages);
+		return ibmr;
+	}
+
+	to_lb_mr(ibmr)->pages = pages;
+	to_lb_mr(ibmr)->max_pages = max_pages;
+	return ibmr;
+}
+
+static int lb_set_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct lb_mr *mr = to_lb_mr(ibmr);
+
+	if (mr->nr_pages == mr->max_pages)
+		return -ENOMEM;
+
+	mr->pages[mr->nr_pages++] = addr;
+	return 0;
+}
+
+int lb_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int sg_nents,
+		 unsigned int *sg_offset)
+{
+	to_lb_mr(ibmr)->nr_pages = 0;
+	return ib_sg_to_pages(ibmr, sg, sg_nents, sg_offset, lb_set_page);
+}
+
+/* Returns the number of extents, with neighbouring pages merged. */
+static unsigned int lb_pages_to_extents(struct lb_mr *mr, u32 nr_pages,
+					size_t page_size)
+{
+	struct ib_cpu_extent *extents = mr->mem->extents;
+	unsigned int n = 0;
+
+	for (u32 i = 0; i < nr_pages; i++) {
+		if (i && mr->pages[i] == mr->pages[i - 1] + page_size) {
+			extents[n - 1].length += page_size;
+			continue;
+		}
+		extents[n].offset = i * page_size;
+		extents[n].length = page_size;
+		iosys_map_set_vaddr(&extents[n++].addr,
+				    ib_virt_dma_to_ptr(mr->pages[i]));
+	}
+	return n;
+}
+
+/* Execute an IB_WR_REG_MR, which lb_post_send() has described as a bind. */
+bool lb_fast_register(const struct lb_qp *qp,
+		      const struct loopback_send_wqe *wqe)
+{
+	struct lb_key *key = lb_key_find(qp->dev, wqe->key);
+	struct ib_cpu_layout layout = {};
+	size_t page_size, start;
+	struct lb_mr *mr;
+	u32 nr_pages;
+
+	if (!key || key->kind != LB_KEY_FAST_MR)
+		return false;
+
+	guard(spinlock)(&key->update_lock);
+	if (key->pd != qp->pd || key->map)
+		return false;
+
+	mr = container_of(key, struct lb_mr, key);
+	nr_pages = READ_ONCE(mr->nr_pages);
+	page_size = READ_ONCE(mr->ibmr.page_size);
+	start = wqe->addr & (page_size - 1);
+	if (size_add(start, wqe->bind.length) > nr_pages * page_size)
+		return false;
+
+	guard(write_lock)(&key->fence);
+	layout.extents = mr->mem->extents;
+	layout.nr_extents = lb_pages_to_extents(mr, nr_pages, page_size);
+	ib_cpu_map_init(&mr->mem->own_map, &layout, start, wqe->bind.length);
+	key->map = &mr->mem->own_map;
+	key->value = wqe->key;
+	key->iova = wqe->addr;
+	key->length = wqe->bind.length;
+	key->access = wqe->bind.access;
+	return true;
+}
+
+int lb_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct lb_mr *mr = to_lb_mr(ibmr);
+	int ret;
+
+	ret = ib_no_udata_io(udata) ?:
+	      lb_key_remove(to_lb_dev(ibmr->device), &mr->key);
+	if (ret)
+		return ret;
+
+	lb_memory_release(mr->mem);
+	kvfree(mr->pages);
+	kfree_rcu(mr, rcu);
+	return 0;
+}

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Receive queues, shared or not.
+ *
+ * Posting a receive makes no call into the device, unless the device has found
+ * the queue empty and has set the ring's notify word.
+ */
+#include "loopback.h"
+
+int lb_rq_create(struct lb_rq *rq, struct ib_ucontext *ucontext, u32 max_wr,
+		 u32 max_sge)
+{
+	if (max_wr > LB_MAX_WR || max_sge > LOOPBACK_MAX_SGE)
+		return -EINVAL;
+
+	spin_lock_init(&rq->post_lock);
+	rq->max_sge = max_sge;
+	return lb_ring_create(&rq->ring, ucontext, max_wr,
+			      sizeof(struct loopback_recv_wqe) +
+			      max_sge * sizeof(struct loopback_sge));
+}
+
+static int lb_rq_pop(struct lb_rq *rq, struct lb_receive *recv, bool notify)
+{
+	struct lb_ring *ring = &rq->ring;
+	u32 pending = lb_ring_pending(ring);
+	const struct loopback_recv_wqe *slot;
+	const struct loopback_sge *sge;
+
+	if (!pending && notify) {
+		/* Either the producer sees this, or we see its entry. */
+		smp_store_mb(ring->shared->notify, LOOPBACK_NOTIFY_RECV);
+		pending = lb_ring_pending(ring);
+	}
+	if (!pending)
+		return -EAGAIN;
+	if (pending > ring->slots)
+		return -EIO;
+
+	slot = lb_ring_slot(ring, ring->index);
+	sge = (const void *)(slot + 1);
+	recv->wqe.wr_id = READ_ONCE(slot->wr_id);
+	recv->wqe.num_sge = READ_ONCE(slot->num_sge);
+	recv->length = 0;
+	recv->active = true;
+	for (u32 i = 0; i < min(recv->wqe.num_sge, rq->max_sge); i++) {
+		lb_read_sge(&recv->sge[i], &sge[i]);
+		recv->length += recv->sge[i].length;
+	}
+	lb_ring_consume(ring, ++ring->index);
+
+	return recv->wqe.num_sge > rq->max_sge ? -EINVAL : 0;
+}
+
+static void lb_srq_event(struct lb_srq *srq, enum ib_event_type type)
+{
+	struct ib_event event = {
+		.device = srq->ibsrq.device,
+		.element.srq = &srq->ibsrq,
+		.event = type,
+	};
+
+	if (srq->ibsrq.event_handler)
+		srq->ibsrq.event_handler(&event, srq->ibsrq.srq_context);
+}
+
+static int lb_srq_pop(struct lb_srq *srq, struct lb_qp *qp, bool notify)
+{
+	int ret;
+
+	guard(spinlock)(&srq->lock);
+
+	if (srq->corrupt)
+		return -EIO;
+
+	ret = lb_rq_pop(&srq->rq, &qp->receive, notify);
+	if (ret == -EIO) {
+		srq->corrupt = true;
+		lb_srq_event(srq, IB_EVENT_SRQ_ERR);
+	} else if (ret == -EAGAIN) {
+		if (notify && list_empty(&qp->starved_entry))
+			list_add_tail(&qp->starved_entry, &srq->starved);
+	} else if (srq->limit && lb_ring_pending(&srq->rq.ring) < srq->limit) {
+		srq->limit = 0;
+		lb_srq_event(srq, IB_EVENT_SRQ_LIMIT_REACHED);
+	}
+	return ret;
+}
+
+/*
+ * Make qp->receive active, if it is not. Returns -EAGAIN if nothing is posted,
+ * -EIO if the ring is corrupt, and -EINVAL if the receive is active but bad.
+ */
+int lb_rq_take(struct lb_qp *qp)
+{
+	/* An RC sender waits for the next receive, and so does a flush. */
+	bool notify = qp->type == IB_QPT_RC || qp->state == IB_QPS_ERR;
+
+	lockdep_assert_held(&qp->recv_lock);
+
+	if (qp->receive.active)
+		return 0;
+	if (qp->srq)
+		return lb_srq_pop(qp->srq, qp, notify);
+	return lb_rq_pop(&qp->rq, &qp->receive, notify);
+}
+
+/* A receive was posted to the QP's own queue, whose notify word was set. */
+void lb_rq_wake(struct lb_qp *qp)
+{
+	WRITE_ONCE(qp->rq.ring.shared->notify, 0);
+	if (READ_ONCE(qp->state) == IB_QPS_ERR)
+		lb_qp_kick(qp);
+	else
+		lb_qp_kick_peer(qp);
+}
+
+static void lb_srq_wake(struct lb_srq *srq)
+{
+	struct lb_qp *qp, *next;
+
+	guard(spinlock)(&srq->lock);
+
+	WRITE_ONCE(srq->rq.ring.shared->notify, 0);
+	list_for_each_entry_safe(qp, next, &srq->starved, starved_entry) {
+		list_del_init(&qp->starved_entry);
+		lb_qp_kick_peer(qp);
+	}
+}
+
+static void lb_srq_wake_work(struct work_struct *work)
+{
+	lb_srq_wake(container_of(work, struct lb_srq, wake_work));
+}
+
+void lb_srq_forget(struct lb_qp *qp)
+{
+	guard(spinlock)(&qp->srq->lock);
+	list_del_init(&qp->starved_entry);
+}
+
+int lb_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
+		  struct ib_udata *udata)
+{
+	struct lb_dev *dev = to_lb_dev(ibsrq->device);
+	struct loopback_create_srq_resp resp = {};
+	struct lb_srq *srq = to_lb_srq(ibsrq);
+	int ret;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return -EOPNOTSUPP;
+	if (!init->attr.max_wr)
+		return -EINVAL;
+
+	ret = ib_is_udata_in_empty(udata);
+	if (ret)
+		return ret;
+
+	if (!atomic_add_unless(&dev->nr_srqs, 1, LB_MAX_SRQ))
+		return -ENOMEM;
+
+	ret = lb_rq_create(&srq->rq, lb_ucontext(udata), init->attr.max_wr,
+			   init->attr.max_sge);
+	if (ret)
+		goto err_uncount;
+
+	if (udata) {
+		resp.ring = lb_ring_info(&srq->rq.ring);
+		ret = ib_respond_udata(udata, resp);
+		if (ret)
+			goto err_destroy_ring;
+	}
+
+	spin_lock_init(&srq->lock);
+	INIT_LIST_HEAD(&srq->starved);
+	INIT_WORK(&srq->wake_work, lb_srq_wake_work);
+	init->attr.max_wr = srq->rq.ring.slots;
+	return 0;
+
+err_destroy_ring:
+	lb_ring_destroy(&srq->rq.ring);
+err_uncount:
+	atomic_dec(&dev->nr_srqs);
+	return ret;
+}
+
+/* The command has no response, so user space says where it wants the ring's. */
+static int lb_srq_create_ring(struct lb_srq *srq, struct lb_ring *ring,
+			      u32 max_wr, struct ib_udata *udata)
+{
+	struct loopback_ring_info info;
+	struct loopback_modify_srq cmd;
+	int ret;
+
+	if (!max_wr || max_wr > LB_MAX_WR)
+		return -EINVAL;
+
+	ret = lb_ring_create(ring, lb_ucontext(udata), max_wr,
+			     srq->rq.ring.slot_size);
+	if (ret || !udata)
+		return ret;
+
+	info = lb_ring_info(ring);
+	ret = ib_copy_validate_udata_in(udata, cmd, ring_info_addr);
+	if (!ret && copy_to_user(u64_to_user_ptr(cmd.ring_info_addr), &info,
+				 sizeof(info)))
+		ret = -EFAULT;
+	if (ret)
+		lb_ring_destroy(ring);
+	return ret;
+}
+
+/* On success with IB_SRQ_MAX_WR, @ring is swapped with the SRQ's. */
+static int lb_srq_apply(struct lb_srq *srq, const struct ib_srq_attr *attr,
+			enum ib_srq_attr_mask mask, struct lb_ring *ring)
+{
+	struct lb_ring *cur = &srq->rq.ring;
+	u32 limit, pending;
+
+	guard(spinlock)(&srq->lock);
+
+	limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : srq->limit;
+	if (limit > (mask & IB_SRQ_MAX_WR ? ring : cur)->slots)
+		return -EINVAL;
+
+	if (mask & IB_SRQ_MAX_WR) {
+		guard(spinlock_irqsave)(&srq->rq.post_lock);
+
+		pending = lb_ring_pending(cur);
+		if (pending > attr->max_wr)
+			return -EINVAL;
+		lb_ring_replace(cur, ring, cur->index, pending);
+	}
+	srq->limit = limit;
+	return 0;
+}
+
+/* With an empty mask, this is user space's answer to the notify word. */
+int lb_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
+		  enum ib_srq_attr_mask mask, struct ib_udata *udata)
+{
+	struct lb_srq *srq = to_lb_srq(ibsrq);
+	struct lb_ring ring = {};
+	int ret;
+
+	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
+		return -EOPNOTSUPP;
+
+	if (mask & IB_SRQ_MAX_WR)
+		ret = lb_srq_create_ring(srq, &ring, attr->max_wr, udata);
+	else
+		ret = ib_is_udata_in_empty(udata);
+	if (ret)
+		return ret;
+
+	ret = lb_srq_apply(srq, attr, mask, &ring);
+	lb_ring_destroy(&ring);
+	lb_srq_wake(srq);
+	return ret;
+}
+
+int lb_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+{
+	struct lb_srq *srq = to_lb_srq(ibsrq);
+
+	guard(spinlock)(&srq->lock);
+	attr->max_wr = srq->rq.ring.slots;
+	attr->max_sge = srq->rq.max_sge;
+	attr->srq_limit = srq->limit;
+	return 0;
+}
+
+int lb_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+{
+	struct lb_srq *srq = to_lb_srq(ibsrq);
+	int ret = ib_no_udata_io(udata);
+
+	if (ret)
+		return ret;
+
+	cancel_work_sync(&srq->wake_work);
+	lb_ring_destroy(&srq->rq.ring);
+	atomic_dec(&to_lb_dev(ibsrq->device)->nr_srqs);
+	return 0;
+}
