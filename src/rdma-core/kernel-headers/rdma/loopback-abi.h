@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR Linux-OpenIB */
+#ifndef LOOPBACK_ABI_H
+#define LOOPBACK_ABI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#define LOOPBACK_ABI_VERSION	1
+
+#define LOOPBACK_MAX_SGE	32
+#define LOOPBACK_MAX_INLINE	512
+
+/*
+ * A ring has one producer and one consumer. Their indices count up for ever,
+ * and entry i is in slot (i % slots). Each index has a cache line to itself.
+ *
+ * @notify asks the other side for a call. The side that asks stores it, issues
+ * a full barrier and looks at @producer again. The producer stores its index,
+ * issues a full barrier and looks at @notify. The kernel clears it.
+ */
+struct loopback_ring {
+	__u32 producer;
+	__u32 reserved0[15];
+	__u32 consumer;
+	__u32 reserved1[15];
+	__u32 notify;
+	__u32 reserved2[15];
+	__u8 slots[];
+};
+
+enum loopback_notify {
+	/* CQ: user space wants an event for the next such completion. */
+	LOOPBACK_NOTIFY_SOLICITED = 1,
+	LOOPBACK_NOTIFY_NEXT = 2,
+	/*
+	 * RQ and SRQ: the kernel wants to hear of the next receive, through
+	 * LOOPBACK_DOORBELL_RECV or a modify SRQ command respectively.
+	 */
+	LOOPBACK_NOTIFY_RECV = 3,
+};
+
+struct loopback_ring_info {
+	__aligned_u64 mmap_offset;
+	__u32 slots;		/* a power of two; 0 if there is no ring */
+	__u32 slot_size;
+};
+
+struct loopback_sge {
+	__aligned_u64 addr;
+	__u32 length;
+	__u32 key;
+};
+
+enum loopback_send_flags {
+	LOOPBACK_SEND_FENCE = 1 << 0,
+	LOOPBACK_SEND_SIGNALED = 1 << 1,
+	LOOPBACK_SEND_SOLICITED = 1 << 2,
+	LOOPBACK_SEND_INLINE = 1 << 3,
+};
+
+/*
+ * A send queue slot holds this, then the SGEs or the inline data. The kernel
+ * moves the consumer index only past a request that has a completion, and
+ * first sets @has_cqe and @cqe_index in its slot.
+ */
+struct loopback_send_wqe {
+	__aligned_u64 wr_id;
+	__u16 opcode;		/* enum ib_uverbs_wr_opcode */
+	__u16 flags;		/* enum loopback_send_flags */
+	__u32 count;		/* SGEs, or bytes of inline data */
+	__be32 imm_data;
+	__u32 key;		/* to access, to invalidate or to bind */
+	__aligned_u64 addr;
+	union {
+		struct {
+			__aligned_u64 compare_add;
+			__aligned_u64 swap;
+		} atomic;
+		struct {
+			__u32 ah_num;
+			__u32 qpn;
+			__u32 qkey;
+		} ud;
+		struct {
+			__aligned_u64 length;
+			__u32 mr_key;
+			__u32 access;	/* enum ib_uverbs_access_flags */
+		} bind;
+		struct {
+			__aligned_u64 length;
+			__u32 type;	/* enum ib_placement_type */
+			__u32 level;	/* enum ib_selectivity_level */
+		} flush;
+		__aligned_u64 reserved[3];
+	};
+	__u32 has_cqe;
+	__u32 cqe_index;
+};
+
+/* A receive queue slot holds this, then the SGEs. */
+struct loopback_recv_wqe {
+	__aligned_u64 wr_id;
+	__u32 num_sge;
+	__u32 reserved;
+};
+
+/* A completion queue slot holds a struct ib_uverbs_wc. */
+
+/* Also the response to a resize. */
+struct loopback_create_cq_resp {
+	struct loopback_ring_info ring;
+};
+
+struct loopback_create_qp_resp {
+	struct loopback_ring_info sq;
+	struct loopback_ring_info rq;
+};
+
+struct loopback_create_srq_resp {
+	struct loopback_ring_info ring;
+};
+
+struct loopback_modify_srq {
+	/* Where a resize stores its struct loopback_ring_info */
+	__aligned_u64 ring_info_addr;
+};
+
+struct loopback_create_ah_resp {
+	__u32 ah_num;
+	__u32 reserved;
+};
+
+enum loopback_objects {
+	LOOPBACK_OBJECT_DOORBELL = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum loopback_doorbell_methods {
+	LOOPBACK_METHOD_DOORBELL_ALLOC = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum loopback_doorbell_alloc_attrs {
+	LOOPBACK_ATTR_DOORBELL_ALLOC_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+/* ioctls of the doorbell file. The argument is a QP number. */
+#define LOOPBACK_DOORBELL_SEND	_IO(RDMA_IOCTL_MAGIC, 0xc0)
+#define LOOPBACK_DOORBELL_RECV	_IO(RDMA_IOCTL_MAGIC, 0xc1)
+
+#endif /* LOOPBACK_ABI_H */

@@ -1,0 +1,3 @@
+rdma_man_pages(
+  rdma_loopback.7
+)
