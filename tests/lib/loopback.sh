@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What the suites that run other projects' programs on the loopback device share.
+# shellcheck source=tests/lib/tap.sh
+. /mnt/repo/tests/lib/tap.sh
+
+limit=60
+
+wait_until() {
+	local deadline=$((SECONDS + limit))
+	until "$@"; do
+		((SECONDS < deadline)) || return 1
+		sleep 0.05
+	done
+}
+
+listens() {
+	[[ $(ss -Hltn "sport = $1") ]] || rdma resource show cm_id | grep "LISTEN.*:$1 " >/dev/null
+}
+
+# pair PORT COMMAND... [--server ARG...] [--client ARG...]
+# Run a server, and its client once it listens on PORT. Both must succeed.
+pair() {
+	local port=$1 side=both arg pid
+	local -a server=() client=()
+	for arg in "${@:2}"; do
+		case $side:$arg in
+		*:--server | *:--client) side=${arg#--} ;;
+		both:*) server+=("$arg") client+=("$arg") ;;
+		server:*) server+=("$arg") ;;
+		client:*) client+=("$arg") ;;
+		esac
+	done
+	timeout $limit "${server[@]}" &
+	pid=$!
+	if ! wait_until listens "$port" || ! timeout $limit "${client[@]}"; then
+		kill $pid
+		return 1
+	fi
+	wait $pid
+}
+
+counter() { cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"; }
+
+# moves DEVICE BYTES COMMAND...: COMMAND succeeds, and DEVICE carries that much.
+moves() {
+	local before
+	before=$(counter "$1" bytes)
+	"${@:3}"
+	(($(counter "$1" bytes) - before >= $2))
+}

@@ -1,0 +1,99 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# NFS and NVMe over RDMA on the loopback device, with the data compared.
+# shellcheck source=tests/lib/loopback.sh
+. /mnt/repo/tests/lib/loopback.sh
+
+size=$((${STORAGE_MIB:-16} << 20))
+work=$(mktemp -d)
+head -c $size /dev/urandom >"$work/data"
+
+start_nfs() {
+	mkdir "$work/export" "$work/mnt"
+	mount -t tmpfs none "$work/export"
+	exportfs -io rw,insecure,no_root_squash,no_subtree_check,fsid=0 "*:$work/export"
+	rpc.nfsd -N 3 --rdma=20049 4
+	echo Y >/proc/fs/nfsd/v4_end_grace
+}
+
+stop_nfs() {
+	rpc.nfsd 0
+	exportfs -u "*:$work/export"
+	umount "$work/export"
+}
+
+# round_trip CLIENT_VIEW SERVER_VIEW: both directions, direct and buffered.
+round_trip() {
+	dd if="$work/data" of="$1" bs=1M oflag=direct conv=fsync
+	cmp "$work/data" "$2"
+	dd if="$1" bs=1M iflag=direct | cmp - "$work/data"
+	dd if="$1" bs=4k count=64 iflag=direct | cmp -n $((64 << 12)) - "$work/data"
+	echo 1 >/proc/sys/vm/drop_caches
+	cmp "$1" "$work/data"
+}
+
+nfs() {
+	mount -t nfs -o vers=4.2,proto=rdma,port=20049,retry=0 "$1:/" "$work/mnt"
+	trap 'umount "$work/mnt"' EXIT
+	round_trip "$work/mnt/file" "$work/export/file"
+	rm "$work/mnt/file"
+}
+
+nvme_target=/sys/kernel/config/nvmet
+nqn=nqn.2014-08.org.nvmexpress:loopback-test
+
+start_nvme_target() {
+	local subsystem=$nvme_target/subsystems/$nqn port=$nvme_target/ports/1
+	modprobe -a nvmet-rdma nvme-rdma
+	rm -f "$work/disk"
+	truncate -s $size "$work/disk"
+	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
+	echo 1 >"$subsystem/attr_allow_any_host"
+	echo "$work/disk" >"$subsystem/namespaces/1/device_path"
+	echo 1 >"$subsystem/namespaces/1/buffered_io"
+	echo 1 >"$subsystem/namespaces/1/enable"
+	echo rdma >"$port/addr_trtype"
+	echo ipv4 >"$port/addr_adrfam"
+	echo "$1" >"$port/addr_traddr"
+	echo 4420 >"$port/addr_trsvcid"
+	ln -s "$subsystem" "$port/subsystems/"
+}
+
+# shellcheck disable=SC2317 # run by the trap
+stop_nvme() {
+	nvme disconnect -n $nqn
+	rm "$nvme_target/ports/1/subsystems/$nqn"
+	rmdir "$nvme_target"/{ports/1,subsystems/$nqn/namespaces/1,subsystems/$nqn}
+}
+
+find_nvme_disk() {
+	local file
+	file=$(grep -lsx $nqn /sys/block/nvme*/device/subsysnqn) || return
+	file=${file#/sys/block/}
+	disk=/dev/${file%%/*}
+	[[ -b $disk ]]
+}
+
+nvme_over_rdma() {
+	start_nvme_target "$1"
+	trap stop_nvme EXIT
+	nvme connect -t rdma -a "$1" -s 4420 -n $nqn
+	wait_until find_nvme_disk
+	round_trip "$disk" "$work/disk"
+}
+
+rdma link add on_lo type loopback netdev lo
+modprobe -a nfsd rpcrdma
+mountpoint -q /proc/fs/nfsd || mount -t nfsd none /proc/fs/nfsd
+rpc.mountd -F -N 2 -N 3 2>/dev/null &
+mountd=$!
+check "starting the NFS server" start_nfs
+check "NFS" moves "$LOOP_DEV" $((3 * size)) nfs "$LOOP_ADDR"
+check "NFS to 127.0.0.1" moves on_lo $((3 * size)) nfs 127.0.0.1
+check "stopping the NFS server" stop_nfs
+kill $mountd
+check "NVMe" moves "$LOOP_DEV" $((3 * size)) nvme_over_rdma "$LOOP_ADDR"
+check "NVMe to 127.0.0.1" moves on_lo $((3 * size)) nvme_over_rdma 127.0.0.1
+rdma link delete on_lo
+rm -rf "$work"
+finish
