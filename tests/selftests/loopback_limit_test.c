@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The loopback device keeps to the limits that it states, and charges for memory. */
+#include <sys/stat.h>
+
+#include "lib/endpoint_fixture.h"
+
+#define CGROUP "/sys/fs/cgroup/loopback_selftest"
+
+static struct ibv_device_attr limits(void)
+{
+	struct ibv_device_attr attr;
+
+	endpoint_open(&sender);
+	CHECK(!ibv_query_device(sender.pd->context, &attr));
+	return attr;
+}
+
+/* These return 0 or an errno. */
+static int try_qp(struct ibv_qp_cap cap)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = sender.cq,
+		.recv_cq = sender.cq,
+		.cap = cap,
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ibv_qp *qp = ibv_create_qp(sender.pd, &init);
+
+	return qp ? ibv_destroy_qp(qp) : errno;
+}
+
+static int try_srq(uint32_t max_wr, uint32_t max_sge)
+{
+	struct ibv_srq_init_attr init = { .attr = { max_wr, max_sge } };
+	struct ibv_srq *srq = ibv_create_srq(sender.pd, &init);
+
+	return srq ? ibv_destroy_srq(srq) : errno;
+}
+
+static int try_cq(int cqe)
+{
+	struct ibv_cq *cq = ibv_create_cq(sender.pd->context, cqe, NULL, NULL, 0);
+
+	return cq ? ibv_destroy_cq(cq) : errno;
+}
+
+TEST_F(loopback, queue_sizes)
+{
+	struct ibv_device_attr max = limits();
+
+	for (int over = 0; over <= 1; over++) {
+		int result = over ? EINVAL : 0;
+
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_wr = max.max_qp_wr + over }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_wr = max.max_qp_wr + over }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_sge = max.max_sge + over }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_sge = max.max_sge + over }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_inline_data = 512 + over }));
+		EXPECT_EQ(result, try_srq(max.max_srq_wr + over, 1));
+		EXPECT_EQ(result, try_srq(1, max.max_srq_sge + over));
+		EXPECT_EQ(result, try_cq(max.max_cqe + over));
+	}
+	EXPECT_EQ(EINVAL, try_qp((struct ibv_qp_cap){ -1, -1, -1, -1, -1 }));
+	EXPECT_EQ(EINVAL, try_srq(-1, -1));
+	EXPECT_EQ(EINVAL, try_cq(-1));
+	EXPECT_EQ(EINVAL, ibv_resize_cq(sender.cq, max.max_cqe + 1));
+}
+
+TEST_F(loopback, pd_count)
+{
+	int max = limits().max_pd, n = 0;
+	struct ibv_pd **pds = calloc(max + 1, sizeof(*pds));
+
+	while (n <= max && (pds[n] = ibv_alloc_pd(sender.pd->context)))
+		n++;
+	ASSERT_EQ(ENOMEM, errno);
+	/* The kernel has a few of its own. */
+	ASSERT_TRUE(n < max && n > max - 16);
+	while (n)
+		ASSERT_EQ(0, ibv_dealloc_pd(pds[--n]));
+	device_close(device_open("loop"));
+}
+
+TEST_F(loopback, multicast_group_size)
+{
+	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x43 } };
+	int size = limits().max_mcast_qp_attach;
+	struct ibv_qp **qps = calloc(size + 1, sizeof(*qps));
+	struct ibv_qp_init_attr init = {
+		.send_cq = sender.cq,
+		.recv_cq = sender.cq,
+		.qp_type = IBV_QPT_UD,
+	};
+
+	for (int i = 0; i <= size; i++) {
+		qps[i] = ibv_create_qp(sender.pd, &init);
+		ASSERT_NE(NULL, qps[i]);
+		ASSERT_EQ(i < size ? 0 : ENOMEM, ibv_attach_mcast(qps[i], &group, 0));
+	}
+	for (int i = 0; i <= size; i++) {
+		ASSERT_EQ(i < size ? 0 : EINVAL, ibv_detach_mcast(qps[i], &group, 0));
+		ASSERT_EQ(0, ibv_destroy_qp(qps[i]));
+	}
+}
+
+FIXTURE(cgroup) {};
+
+FIXTURE_SETUP(cgroup)
+{
+	require_root();
+	require_path("/sys/fs/cgroup/cgroup.subtree_control");
+	if (!write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
+		SKIP(return, "no memory controller");
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	ASSERT_TRUE(write_text(CGROUP "/cgroup.procs", "0"));
+}
+
+FIXTURE_TEARDOWN_PARENT(cgroup)
+{
+	time_t since = now();
+
+	while (rmdir(CGROUP) && errno == EBUSY)
+		ASSERT_TRUE(keep_waiting(since));
+}
+
+TEST_F(cgroup, rings_are_charged)
+{
+	const long size = 3 * MIB;
+	struct ibv_cq *cq;
+	long before;
+
+	limits();
+	before = read_number(CGROUP "/memory.current");
+	cq = ibv_create_cq(sender.pd->context, size / sizeof(struct ibv_wc) - 1, NULL, NULL, 0);
+	ASSERT_NE(NULL, cq);
+	/* The cgroup takes and gives back memory in batches. */
+	ASSERT_GE(read_number(CGROUP "/memory.current") - before, size - MIB);
+	ASSERT_EQ(0, ibv_destroy_cq(cq));
+	ASSERT_LE(read_number(CGROUP "/memory.current") - before, MIB);
+}
+
+TEST_HARNESS_MAIN

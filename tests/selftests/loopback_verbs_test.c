@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Features of the loopback device that rdma-core's own tests do not reach. */
+#include <fcntl.h>
+#include <linux/udmabuf.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "lib/endpoint_fixture.h"
+
+#define NOBODY 65534
+
+/* Cut the first @length bytes of the buffer into pieces, some of them empty. */
+static void random_sges(struct ibv_sge *sges, const struct endpoint *end, size_t length)
+{
+	uint64_t addr = end->buf.iova;
+
+	for (int i = 0; i < ENDPOINT_SGES; i++) {
+		size_t size = i % 5 ? random_below(length / 4 + 1) : 0;
+
+		if (i == ENDPOINT_SGES - 1)
+			size = length;
+		sges[i] = (struct ibv_sge){ addr, size, end->buf.mr->lkey };
+		addr += size;
+		length -= size;
+	}
+}
+
+TEST_F(loopback, many_sges)
+{
+	const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
+	struct ibv_sge sges[ENDPOINT_SGES];
+	struct request req;
+
+	sender.size = 256 * KIB;
+	target.size = sender.size;
+	connect_pair(IBV_QPT_RC);
+	for (int i = 0; i < 12; i++) {
+		size_t length = random_below(i < 6 ? 64 : sender.size) + 1;
+		bool read = opcodes[i % 3] == IBV_WR_RDMA_READ;
+		struct buffer *from = read ? &target.buf : &sender.buf;
+		struct buffer *to = read ? &sender.buf : &target.buf;
+
+		buffer_fill(from);
+		memcpy(to->expected, from->expected, length);
+		if (opcodes[i % 3] == IBV_WR_SEND) {
+			random_sges(sges, &target, length);
+			ASSERT_EQ(0, endpoint_receive_sges(&target, sges, ENDPOINT_SGES));
+		}
+		request_init(&req, &sender, &target, opcodes[i % 3], 0);
+		random_sges(sges, &sender, length);
+		req.wr.sg_list = sges;
+		req.wr.num_sge = ENDPOINT_SGES;
+		ASSERT_EQ(0, request_post(&req, &sender));
+		ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+		ASSERT_TRUE(buffer_intact(from) && buffer_intact(to));
+	}
+}
+
+TEST_F(loopback, inline_data_is_copied_when_posted)
+{
+	char text[] = "posted";
+	struct request req;
+	struct ibv_wc wc;
+
+	connect_pair(IBV_QPT_RC);
+	request_init(&req, &sender, &target, IBV_WR_SEND_WITH_IMM, 0);
+	req.sge = (struct ibv_sge){ (uintptr_t)text, sizeof(text) };
+	req.wr.send_flags |= IBV_SEND_INLINE;
+	req.wr.imm_data = 0x12345678;
+	ASSERT_EQ(0, request_post(&req, &sender));
+	text[0] = 'h';
+
+	ASSERT_EQ(0, endpoint_receive(&target, sizeof(text)));
+	wc = endpoint_wait(&target);
+	ASSERT_EQ(IBV_WC_WITH_IMM, wc.wc_flags);
+	ASSERT_EQ(0x12345678, wc.imm_data);
+	ASSERT_STREQ("posted", (char *)target.buf.addr);
+
+	req.sge = (struct ibv_sge){ sender.buf.iova, KIB };
+	ASSERT_EQ(EINVAL, request_post(&req, &sender));
+}
+
+TEST_F(loopback, overlapping_write)
+{
+	struct request req;
+
+	endpoint_open(&sender);
+	endpoint_connect(&sender, sender.qp->qp_num);
+	request_init(&req, &sender, &sender, IBV_WR_RDMA_WRITE, 1000);
+	req.wr.wr.rdma.remote_addr += 3;
+	memmove(sender.buf.expected + 3, sender.buf.expected, 1000);
+	ASSERT_EQ(0, request_post(&req, &sender));
+	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+	ASSERT_TRUE(buffer_intact(&sender.buf));
+}
+
+static bool send_raises_event(unsigned int flags)
+{
+	struct request req;
+	struct ibv_cq *cq;
+	void *context;
+
+	request_init(&req, &sender, &target, IBV_WR_SEND, 8);
+	req.wr.send_flags |= flags;
+	CHECK(!endpoint_receive(&target, 8) && !request_post(&req, &sender));
+	CHECK(!endpoint_wait(&sender).status && !endpoint_wait(&target).status);
+	if (ibv_get_cq_event(target.channel, &cq, &context))
+		return false;
+	ibv_ack_cq_events(cq, 1);
+	return true;
+}
+
+TEST_F(loopback, solicited_events)
+{
+	connect_pair(IBV_QPT_RC);
+	ASSERT_FALSE(send_raises_event(IBV_SEND_SOLICITED));
+	ASSERT_EQ(0, ibv_req_notify_cq(target.cq, 1));
+	ASSERT_FALSE(send_raises_event(0));
+	ASSERT_TRUE(send_raises_event(IBV_SEND_SOLICITED));
+	ASSERT_FALSE(send_raises_event(IBV_SEND_SOLICITED));
+
+	/* The wider request stands, and outlives a resize. */
+	ASSERT_EQ(0, ibv_req_notify_cq(target.cq, 0));
+	ASSERT_EQ(0, ibv_req_notify_cq(target.cq, 1));
+	ASSERT_EQ(0, ibv_resize_cq(target.cq, 100));
+	ASSERT_TRUE(send_raises_event(0));
+}
+
+TEST_F(loopback, resizing_keeps_entries)
+{
+	struct ibv_srq_attr attr = { .max_wr = 2 };
+
+	target.shared = true;
+	connect_pair(IBV_QPT_RC);
+	for (int length = 1; length <= 6; length++)
+		ASSERT_EQ(0, endpoint_receive(&target, length));
+	for (int length = 1; length <= 6; length++) {
+		ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_SEND, length));
+		if (length != 3)
+			continue;
+		ASSERT_EQ(EINVAL, ibv_resize_cq(target.cq, 2));
+		ASSERT_EQ(0, ibv_resize_cq(target.cq, 6));
+		ASSERT_EQ(EINVAL, ibv_modify_srq(target.srq, &attr, IBV_SRQ_MAX_WR));
+		attr.max_wr = 100;
+		ASSERT_EQ(0, ibv_modify_srq(target.srq, &attr, IBV_SRQ_MAX_WR));
+	}
+	for (int length = 1; length <= 6; length++)
+		ASSERT_EQ(length, endpoint_wait(&target).byte_len);
+}
+
+TEST_F(loopback, qp_events)
+{
+	target.shared = true;
+	open_pair(IBV_QPT_UC);
+	endpoint_connect(&sender, target.qp->qp_num);
+	target.attr.qp_state = IBV_QPS_RTR;
+	target.attr.dest_qp_num = sender.qp->qp_num;
+	ASSERT_EQ(0, ibv_modify_qp(target.qp, &target.attr, IBV_QP_STATE | IBV_QP_AV |
+				   IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN));
+	ASSERT_TRUE(endpoints_work(&sender, &target));
+	ASSERT_EQ(IBV_EVENT_COMM_EST, endpoint_event(&target));
+
+	sender.attr.qp_state = IBV_QPS_SQD;
+	sender.attr.en_sqd_async_notify = 1;
+	ASSERT_EQ(0, ibv_modify_qp(sender.qp, &sender.attr,
+				   IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+	ASSERT_EQ(IBV_EVENT_SQ_DRAINED, endpoint_event(&sender));
+	ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_RDMA_WRITE, 8));
+	ASSERT_TRUE(endpoint_idle(&sender));
+	endpoint_set_state(&sender, IBV_QPS_RTS);
+	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+
+	endpoint_set_state(&target, IBV_QPS_ERR);
+	ASSERT_EQ(IBV_EVENT_QP_LAST_WQE_REACHED, endpoint_event(&target));
+}
+
+TEST_F(loopback, multicast)
+{
+	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
+	struct endpoint *members[] = { &target, &other };
+	struct request req;
+
+	other.type = IBV_QPT_UD;
+	endpoint_open(&other);
+	endpoint_connect(&other, 0);
+	connect_pair(IBV_QPT_UD);
+	ASSERT_EQ(0, ibv_destroy_ah(sender.ah));
+	sender.attr.ah_attr.grh.dgid = group;
+	sender.ah = ibv_create_ah(sender.pd, &sender.attr.ah_attr);
+	ASSERT_NE(NULL, sender.ah);
+	request_init(&req, &sender, &target, IBV_WR_SEND, 100);
+	req.wr.wr.ud.remote_qpn = 0xffffff;
+
+	for (int i = 0; i < 2; i++)
+		ASSERT_EQ(0, ibv_attach_mcast(members[i]->qp, &group, 0));
+	for (int left = 2; left; left--) {
+		for (int i = 0; i < 2; i++)
+			ASSERT_EQ(0, endpoint_receive(members[i], GRH_BYTES + 100));
+		ASSERT_EQ(0, request_post(&req, &sender));
+		for (int i = 0; i < left; i++) {
+			struct ibv_grh *grh = (void *)members[i]->buf.addr;
+
+			ASSERT_EQ(sender.qp->qp_num, endpoint_wait(members[i]).src_qp);
+			ASSERT_EQ(0, memcmp(&grh->dgid, &group, sizeof(group)));
+			ASSERT_EQ(0, memcmp(grh + 1, sender.buf.addr, 100));
+		}
+		ASSERT_TRUE(endpoint_idle(&other));
+		ASSERT_EQ(0, ibv_detach_mcast(members[left - 1]->qp, &group, 0));
+	}
+}
+
+static enum ibv_wc_status write_through(uint32_t rkey, uint64_t addr, uint32_t length)
+{
+	struct request req;
+
+	request_init(&req, &sender, &target, IBV_WR_RDMA_WRITE, length);
+	req.wr.wr.rdma.remote_addr = addr;
+	req.wr.wr.rdma.rkey = rkey;
+	CHECK(!request_post(&req, &sender));
+	return endpoint_wait(&sender).status;
+}
+
+TEST_F(loopback, window_of_type_2)
+{
+	struct request bind;
+	struct ibv_mw *mw;
+	uint32_t rkey;
+
+	connect_pair(IBV_QPT_RC);
+	mw = ibv_alloc_mw(target.pd, IBV_MW_TYPE_2);
+	ASSERT_NE(NULL, mw);
+	rkey = ibv_inc_rkey(mw->rkey);
+	request_init(&bind, &target, &sender, IBV_WR_BIND_MW, 0);
+	bind.wr.bind_mw.mw = mw;
+	bind.wr.bind_mw.rkey = rkey;
+	bind.wr.bind_mw.bind_info = (struct ibv_mw_bind_info){
+		target.buf.mr, target.buf.iova + 100, 50,
+		IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED
+	};
+	ASSERT_EQ(0, request_post(&bind, &target));
+	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&target).status);
+	ASSERT_EQ(EBUSY, ibv_dereg_mr(target.buf.mr));
+
+	ASSERT_EQ(IBV_WC_SUCCESS, write_through(rkey, 10, 40));
+	memcpy(target.buf.expected + 110, sender.buf.expected, 40);
+	ASSERT_EQ(IBV_WC_REM_ACCESS_ERR, write_through(rkey, 11, 40));
+	ASSERT_TRUE(buffer_intact(&target.buf));
+
+	endpoints_connect(&sender, &target);
+	ASSERT_EQ(0, request_post(&bind, &target));
+	ASSERT_EQ(IBV_WC_MW_BIND_ERR, endpoint_wait(&target).status);
+	ASSERT_EQ(0, ibv_dealloc_mw(mw));
+}
+
+TEST_F(loopback, another_user)
+{
+	int to_child[2], to_parent[2];
+	uint32_t qpn;
+	pid_t child;
+
+	require_root();
+	endpoint_open(&target);
+	ASSERT_EQ(0, pipe(to_child) || pipe(to_parent));
+	child = fork();
+	if (!child) {
+		CHECK(!setgid(NOBODY) && !setuid(NOBODY));
+		endpoint_open(&sender);
+		endpoint_connect(&sender, target.qp->qp_num);
+		CHECK(write(to_parent[1], &sender.qp->qp_num, sizeof(qpn)) == sizeof(qpn));
+		CHECK(read(to_child[0], &qpn, 1) == 1);
+		strcpy((char *)sender.buf.addr, "from nobody");
+		CHECK(!endpoint_post(&sender, &target, IBV_WR_SEND, 12));
+		_exit(endpoint_wait(&sender).status);
+	}
+	close(to_parent[1]);
+	ASSERT_EQ(sizeof(qpn), read(to_parent[0], &qpn, sizeof(qpn)));
+	endpoint_connect(&target, qpn);
+	ASSERT_EQ(0, endpoint_receive(&target, 12));
+	ASSERT_EQ(1, write(to_child[1], "", 1));
+	ASSERT_TRUE(exited_ok(child));
+	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&target).status);
+	ASSERT_STREQ("from nobody", (char *)target.buf.addr);
+}
+
+TEST_F(loopback, counters)
+{
+	char *words = format("/sys/class/infiniband/%s/ports/1/counters/port_xmit_data",
+			     device_env("loop", "DEV"));
+	long bytes, packets, writes;
+
+	connect_pair(IBV_QPT_RC);
+	bytes = loopback_counter("bytes");
+	packets = loopback_counter("packets");
+	writes = loopback_counter("rdma_writes");
+	ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_RDMA_WRITE, 2 * KIB + 4));
+	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+	ASSERT_EQ(bytes + 2 * KIB + 4, loopback_counter("bytes"));
+	ASSERT_EQ(packets + 3, loopback_counter("packets"));
+	ASSERT_EQ(writes + 1, loopback_counter("rdma_writes"));
+	ASSERT_EQ(loopback_counter("bytes") / 4, read_number(words));
+}
+
+static void create_memfd(struct buffer *buf)
+{
+	buf->fd = memfd_create("dma-buf", MFD_ALLOW_SEALING);
+	CHECK(!ftruncate(buf->fd, buf->size) && !fcntl(buf->fd, F_ADD_SEALS, F_SEAL_SHRINK));
+}
+
+/* A buffer whose MR is a dma-buf of it, from the second page on. */
+static struct buffer *rig_dmabuf(struct rig *rig, size_t size)
+{
+	static const struct memory_kind memfd = { .name = "dma-buf", .create = create_memfd };
+	struct buffer *buf = rig_filled(rig, &memfd, size);
+	struct udmabuf_create create = { .memfd = buf->fd, .size = size };
+	int access = ACCESS_ALL & ~IBV_ACCESS_MW_BIND, device, fd;
+
+	require_path("/dev/udmabuf");
+	device = open("/dev/udmabuf", O_RDWR);
+	fd = ioctl(device, UDMABUF_CREATE, &create);
+	CHECK(fd >= 0);
+	buf->iova = MIB;
+	buf->mr_offset = PAGE;
+	CHECK(!ibv_reg_dmabuf_mr(rig->pd, PAGE, size, MIB + PAGE, fd, access) && errno == EINVAL);
+	buf->mr = ibv_reg_dmabuf_mr(rig->pd, PAGE, size - PAGE, MIB + PAGE, fd, access);
+	CHECK(buf->mr && !close(fd) && !close(device));
+	return buf;
+}
+
+TEST(dmabuf_with_any_memory)
+{
+	const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
+	const size_t size = 96 * KIB;
+	struct buffer *bufs[5];
+	struct rig rig;
+
+	rig_open(&rig, &(struct target){ "loop", &bar_wc });
+	bufs[0] = rig_dmabuf(&rig, size);
+	bufs[1] = rig_dmabuf(&rig, size);
+	bufs[2] = rig_registered(&rig, &ram, size);
+	bufs[3] = rig_registered(&rig, &bar_wc, size);
+	bufs[4] = rig_registered(&rig, &dax_ext4, size);
+
+	for (size_t i = 0; i < ARRAY_SIZE(bufs) * ARRAY_SIZE(bufs); i++) {
+		struct transfer xfer = {
+			.opcode = opcodes[i % ARRAY_SIZE(opcodes)],
+			.from = bufs[i / ARRAY_SIZE(bufs)],
+			.from_offset = PAGE + 3,
+			.to = bufs[i % ARRAY_SIZE(bufs)],
+			.to_offset = PAGE + 9,
+			.length = size - PAGE - 20,
+		};
+
+		buffer_fill(xfer.from);
+		ASSERT_TRUE(xfer.from == xfer.to || transfer_ok(&rig.pair, &xfer));
+	}
+	rig_close(&rig);
+}
+
+TEST_HARNESS_MAIN
