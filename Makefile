@@ -37,6 +37,7 @@ kernels: ## build the plain and debug kernels and the guest's root, and run noth
 	@scripts/setup-host
 	@scripts/build plain
 	@scripts/build debug
+	@scripts/build-provider
 	@scripts/build-rootfs
 
 refresh: ## rebuild patches/ from src/ and tests/selftests/
