@@ -14,8 +14,10 @@ wait_until() {
 	done
 }
 
-listens() {
-	[[ $(ss -Hltn "sport = $1") ]] || rdma resource show cm_id | grep "LISTEN.*:$1 " >/dev/null
+# ready PID PORT: the server listens, or never will.
+ready() {
+	[[ -d /proc/$1 ]] || return 0
+	[[ $(ss -Hltn "sport = $2") ]] || rdma resource show cm_id | grep "LISTEN.*:$2 " >/dev/null
 }
 
 # pair PORT COMMAND... [--server ARG...] [--client ARG...]
@@ -31,9 +33,9 @@ pair() {
 		client:*) client+=("$arg") ;;
 		esac
 	done
-	timeout $limit "${server[@]}" &
+	timeout $limit "${server[@]}" <&0 &
 	pid=$!
-	if ! wait_until listens "$port" || ! timeout $limit "${client[@]}"; then
+	if ! wait_until ready $pid "$port" || ! timeout $limit "${client[@]}"; then
 		kill $pid
 		return 1
 	fi

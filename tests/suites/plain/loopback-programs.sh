@@ -22,9 +22,10 @@ fabric() {
 		--server -B $port --client -P $port "$LOOP_ADDR"
 }
 
+# Without a terminal, ucx_perftest expects to have been started by MPI.
 ucx() {
 	UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$LOOP_DEV:1 pair $port ucx_perftest -p $port \
-		--client 127.0.0.1 -t "$1" -s 65536 -n 50 -w 5
+		--client 127.0.0.1 -t "$1" -s 65536 -n 50 -w 5 </dev/ptmx
 }
 
 for program in ib_{send,write,read,atomic}_{bw,lat}; do
