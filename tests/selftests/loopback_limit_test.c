@@ -125,7 +125,7 @@ FIXTURE_TEARDOWN_PARENT(cgroup)
 
 TEST_F(cgroup, rings_are_charged)
 {
-	const long size = 3 * MIB;
+	const long size = 3 * MIB, slack = MIB;
 	struct ibv_cq *cq;
 	long before;
 
@@ -134,9 +134,9 @@ TEST_F(cgroup, rings_are_charged)
 	cq = ibv_create_cq(sender.pd->context, size / sizeof(struct ibv_wc) - 1, NULL, NULL, 0);
 	ASSERT_NE(NULL, cq);
 	/* The cgroup takes and gives back memory in batches. */
-	ASSERT_GE(read_number(CGROUP "/memory.current") - before, size - MIB);
+	ASSERT_GE(read_number(CGROUP "/memory.current") - before, size - slack);
 	ASSERT_EQ(0, ibv_destroy_cq(cq));
-	ASSERT_LE(read_number(CGROUP "/memory.current") - before, MIB);
+	ASSERT_LE(read_number(CGROUP "/memory.current") - before, slack);
 }
 
 TEST_HARNESS_MAIN

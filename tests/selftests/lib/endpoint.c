@@ -235,6 +235,8 @@ bool endpoints_work(struct endpoint *from, struct endpoint *to)
 
 long loopback_counter(const char *name)
 {
+	/* The core keeps its last reading until the next timer tick. */
+	usleep(11 * 1000);
 	return read_number(format("/sys/class/infiniband/%s/ports/1/hw_counters/%s",
 				  device_env("loop", "DEV"), name));
 }

@@ -5,6 +5,7 @@
  * skip what is absent:
  *
  *   RXE_DEV, RXE_ADDR	an rxe device and an IPv4 address of it
+ *   LOOP_DEV, LOOP_ADDR	the same for a loopback device
  *   SIW_DEV		a siw device
  *   TEST_BAR		the resourceN_wc file of a BAR that behaves like memory
  *   TEST_DAX		a directory on ext4 with DAX
@@ -24,6 +25,7 @@
 /* The devices that take peer memory. "rxe" stands for RXE_DEV and RXE_ADDR. */
 static const char *const peer_devices[] = {
 	"rxe",
+	"loop",
 };
 
 static inline void add_targets(struct __fixture_metadata *fixture,

@@ -9,11 +9,10 @@ work=$(mktemp -d)
 head -c $size /dev/urandom >"$work/data"
 
 start_nfs() {
-	mkdir "$work/export" "$work/mnt"
+	wait_until test -s "$work/clients/main.sqlite"
 	mount -t tmpfs none "$work/export"
 	exportfs -io rw,insecure,no_root_squash,no_subtree_check,fsid=0 "*:$work/export"
 	rpc.nfsd -N 3 --rdma=20049 4
-	echo Y >/proc/fs/nfsd/v4_end_grace
 }
 
 stop_nfs() {
@@ -85,13 +84,20 @@ nvme_over_rdma() {
 rdma link add on_lo type loopback netdev lo
 modprobe -a nfsd rpcrdma
 mountpoint -q /proc/fs/nfsd || mount -t nfsd none /proc/fs/nfsd
+mkdir "$work"/{export,mnt,pipefs,clients}
+mount -t rpc_pipefs none "$work/pipefs"
 rpc.mountd -F -N 2 -N 3 2>/dev/null &
-mountd=$!
+daemons=($!)
+# With no clients on record, the server has no grace period to sit out.
+nfsdcld -F -p "$work/pipefs" -s "$work/clients" 2>/dev/null &
+daemons+=($!)
 check "starting the NFS server" start_nfs
 check "NFS" moves "$LOOP_DEV" $((3 * size)) nfs "$LOOP_ADDR"
 check "NFS to 127.0.0.1" moves on_lo $((3 * size)) nfs 127.0.0.1
 check "stopping the NFS server" stop_nfs
-kill $mountd
+kill "${daemons[@]}"
+wait
+umount "$work/pipefs"
 check "NVMe" moves "$LOOP_DEV" $((3 * size)) nvme_over_rdma "$LOOP_ADDR"
 check "NVMe to 127.0.0.1" moves on_lo $((3 * size)) nvme_over_rdma 127.0.0.1
 rdma link delete on_lo

@@ -40,7 +40,7 @@ static u64 lb_read_counter(struct ib_device *ibdev, enum lb_counter counter)
 
 struct rdma_hw_stats *lb_alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
 {
-	/* Reading is cheap, so the core need not cache the values. */
+	/* Reading is cheap, so ask the core for the shortest lifespan. */
 	return rdma_alloc_hw_stats_struct(lb_counter_descs, LB_NR_COUNTERS, 0);
 }
 

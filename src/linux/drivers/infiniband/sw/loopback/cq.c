@@ -7,6 +7,9 @@
 
 #define LB_USER_WC_FLAGS (IB_WC_GRH | IB_WC_WITH_IMM | IB_WC_WITH_INVALIDATE)
 
+#define LB_SL_IPV6 1
+#define LB_SL_IPV4 2
+
 static int lb_cq_create_ring(struct lb_ring *ring, unsigned int cqe,
 			     struct ib_udata *udata)
 {
@@ -147,6 +150,17 @@ void lb_cq_purge(struct lb_cq *cq, struct ib_qp *ibqp)
 	lb_ring_consume(&cq->ring, kept);
 }
 
+/*
+ * RoCE has no service level on the wire. Adapters use the field to tell user
+ * space which IP header a datagram came with, and UCX depends on it.
+ */
+static u8 lb_user_sl(const struct ib_wc *wc)
+{
+	if (!(wc->wc_flags & IB_WC_GRH))
+		return 0;
+	return wc->network_hdr_type == RDMA_NETWORK_IPV4 ? LB_SL_IPV4 : LB_SL_IPV6;
+}
+
 static void lb_cq_write_user(struct ib_uverbs_wc *cqe, const struct ib_wc *wc)
 {
 	*cqe = (struct ib_uverbs_wc) {
@@ -158,7 +172,7 @@ static void lb_cq_write_user(struct ib_uverbs_wc *cqe, const struct ib_wc *wc)
 		.qp_num = wc->qp->qp_num,
 		.src_qp = wc->src_qp,
 		.wc_flags = wc->wc_flags & LB_USER_WC_FLAGS,
-		.sl = wc->sl,
+		.sl = lb_user_sl(wc),
 		.port_num = LB_PORT,
 	};
 }
