@@ -10,6 +10,9 @@ PATH=$PATH:/usr/sbin:/sbin
 
 repo=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 cache=$(realpath -m "${PEER_MEM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-peer-mem}")
+# Scripts call each other from other directories.
+export PEER_MEM_CACHE=$cache
+[[ -z ${KERNEL_SRC-} ]] || KERNEL_SRC=$(realpath -m -- "$KERNEL_SRC")
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }

@@ -21,11 +21,8 @@ export_tree() {
 
 export_tree base "$tmp/upstream"
 export_tree "$(patched_tree)" "$tmp/patched"
-# The last upstream file that the series edits, and a line that it needs there.
-read -r victim context < <(awk '
-	/^--- / { file = $2; wanted = file ~ /^a\// }
-	wanted && /^ .*[a-z]/ { found = substr(file, 3) " " substr($0, 2); wanted = 0 }
-	END { print found }' "${patches[@]}")
+# An upstream file that the series edits late, when most patches have gone in.
+victim=$(sed -n 's|^--- a/||p' "${patches[@]}" | tail -n 1)
 
 fresh() {
 	rm -rf "$dir"
@@ -60,7 +57,7 @@ round_trip() {
 
 conflict() {
 	fresh "$1"
-	grep -vF -- "$context" "$tmp/upstream/$victim" >"$dir/$victim"
+	echo rewritten >"$dir/$victim"
 	changes_nothing 1 "conflict: .*\.patch.*$victim" --allow-edits "$dir"
 }
 
