@@ -18,20 +18,6 @@ struct lb_span {
 	size_t offset;		/* in the key's map */
 };
 
-/* Begin an access to an SGE, all of which its key must cover. */
-struct lb_key *lb_sge_get(const struct lb_cursor *cursor,
-			  const struct loopback_sge *sge)
-{
-	struct lb_key *key;
-
-	key = lb_key_get(cursor->qp, cursor->pd, sge->key, cursor->access);
-	if (key && !lb_key_covers(key, sge->addr, sge->length)) {
-		lb_key_put(key);
-		return NULL;
-	}
-	return key;
-}
-
 /* A peer may name any address under a global rkey, mapped or not. */
 bool lb_key_is_backed(const struct lb_key *key, u64 addr, size_t length)
 {
@@ -72,6 +58,13 @@ static __always_inline size_t lb_span_begin(struct lb_span *span,
 	addr = cursor->sge->addr + cursor->offset;
 	length = min_t(size_t, length, cursor->sge->length - cursor->offset);
 	span->offset = lb_key_offset(span->key, addr);
+
+	/* Nothing revokes this memory, so the key's fence is enough. */
+	if (likely(span->key->ram)) {
+		iosys_map_set_vaddr(&span->addr, span->key->ram + span->offset);
+		return length;
+	}
+
 	if (lb_key_is_backed(span->key, addr, length))
 		size = ib_cpu_map_begin(span->key->map, span->offset, length,
 					&span->addr);
@@ -84,10 +77,11 @@ static __always_inline size_t lb_span_begin(struct lb_span *span,
 
 static __always_inline void lb_span_end(struct lb_span *span)
 {
-	if (span->key) {
+	if (!span->key)
+		return;
+	if (unlikely(!span->key->ram))
 		ib_cpu_map_end(span->key->map);
-		lb_key_put(span->key);
-	}
+	lb_key_put(span->key);
 }
 
 static bool lb_span_is_ram(const struct lb_span *span)
@@ -100,7 +94,7 @@ static bool lb_span_is_ram(const struct lb_span *span)
  * Programs poll the end of a buffer to learn that a message is there, and may
  * clear it at once. So the end is stored last, and only once.
  */
-static void lb_copy_ram(u8 *dst, const u8 *src, size_t length)
+static __always_inline void lb_copy_ram(u8 *dst, const u8 *src, size_t length)
 {
 	size_t body = length - min(length, sizeof(u64));
 	u64 tail;
@@ -121,8 +115,9 @@ static void lb_copy_ram(u8 *dst, const u8 *src, size_t length)
 }
 
 /* ib_cpu_map_write() ends with a barrier, so two calls keep the end last. */
-static int lb_write_span(struct lb_span *dst, size_t offset, const void *src,
-			 size_t length, bool last)
+static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
+					 const void *src, size_t length,
+					 bool last)
 {
 	size_t body = last ? length - min(length, sizeof(u64)) : length;
 

@@ -153,7 +153,7 @@ static void lb_dealloc_driver(struct ib_device *ibdev)
 {
 	struct lb_dev *dev = to_lb_dev(ibdev);
 
-	WARN_ON(!xa_empty(&dev->qps) || !xa_empty(&dev->keys) ||
+	WARN_ON(!xa_empty(&dev->qps.all) || !xa_empty(&dev->keys.all) ||
 		!xa_empty(&dev->avs));
 	mutex_destroy(&dev->mcast_lock);
 	free_percpu(dev->counters);
@@ -239,8 +239,8 @@ struct lb_dev *lb_alloc_device(void)
 		return NULL;
 	}
 
-	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
-	xa_init_flags(&dev->keys, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	lb_table_init(&dev->qps);
+	lb_table_init(&dev->keys);
 	xa_init_flags(&dev->avs, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 	mutex_init(&dev->mcast_lock);
 

@@ -33,7 +33,7 @@ static struct lb_qp *lb_doorbell_find_qp(struct lb_doorbell *doorbell,
 	if (!dev || READ_ONCE(dev->dying))
 		return ERR_PTR(-EIO);
 
-	qp = xa_load(&dev->qps, qpn);
+	qp = lb_qp_find(dev, qpn);
 	return qp && qp->ucontext == doorbell->ucontext ? qp : ERR_PTR(-EINVAL);
 }
 

@@ -38,6 +38,7 @@
 #define LB_PORT			1
 #define LB_GSI_QPN		1
 #define LB_PSN_MASK		GENMASK(23, 0)
+#define LB_KEY_TAG_BITS		8
 #define LB_STEP_BYTES		SZ_64K
 
 #define LB_MAX_PD		SZ_64K
@@ -76,13 +77,25 @@ struct lb_counters {
 	u64 value[LB_NR_COUNTERS];
 };
 
+struct lb_entry {
+	u32 id;
+};
+
+/*
+ * Numbered objects, found under RCU. Even a small request makes four look-ups,
+ * so an entry also takes its slot in @front, if that is free when it is added.
+ */
+struct lb_table {
+	struct lb_entry __rcu *front[256];
+	struct xarray all;
+	u32 next_id;
+};
+
 struct lb_dev {
 	struct ib_device ibdev;
-	struct xarray qps;
-	struct xarray keys;
+	struct lb_table qps;
+	struct lb_table keys;
 	struct xarray avs;
-	u32 next_qpn;
-	u32 next_key;
 	u32 next_av;
 	struct lb_counters __percpu *counters;
 	enum ib_mtu mtu;
@@ -152,6 +165,7 @@ enum lb_key_kind {
  * and fails.
  */
 struct lb_key {
+	struct lb_entry entry;
 	rwlock_t fence;
 	enum lb_key_kind kind;
 	u32 value;
@@ -159,6 +173,7 @@ struct lb_key {
 	struct ib_pd *pd;
 	struct ib_cpu_map *map;		/* NULL while the key is not valid */
 	size_t offset;
+	void *ram;			/* all of @map, if one run of pinned RAM */
 	u64 iova;
 	u64 length;
 	u32 qpn;			/* the QP of a type 2 window */
@@ -171,6 +186,7 @@ struct lb_key {
 struct lb_memory {
 	struct ib_cpu_map *map;		/* @own_map, or that of peer memory */
 	struct ib_cpu_map own_map;
+	void *ram;			/* see struct lb_key */
 	struct ib_umem *umem;
 	void *vmap;
 	struct dma_buf_attachment *attach;
@@ -239,6 +255,7 @@ struct lb_receive {
  * enter an error state.
  */
 struct lb_qp {
+	struct lb_entry entry;
 	struct lb_dev *dev;
 	struct ib_qp *ibqp;
 	struct ib_ucontext *ucontext;	/* NULL for a kernel QP */
@@ -340,6 +357,28 @@ static inline void lb_count(struct lb_dev *dev, enum lb_counter counter, u64 n)
 	this_cpu_add(dev->counters->value[counter], n);
 }
 
+/* table.c */
+void lb_table_init(struct lb_table *table);
+int lb_table_add(struct lb_table *table, struct lb_entry *entry, u32 first,
+		 u32 last);
+void lb_table_remove(struct lb_table *table, struct lb_entry *entry);
+
+static inline struct lb_entry *lb_table_find(struct lb_table *table,
+					     unsigned long id)
+{
+	struct lb_entry *entry;
+
+	entry = rcu_dereference(table->front[id % ARRAY_SIZE(table->front)]);
+	return likely(entry && entry->id == id) ? entry : xa_load(&table->all, id);
+}
+
+static inline struct lb_qp *lb_qp_find(struct lb_dev *dev, unsigned long qpn)
+{
+	struct lb_entry *entry = lb_table_find(&dev->qps, qpn);
+
+	return entry ? container_of(entry, struct lb_qp, entry) : NULL;
+}
+
 /* ring.c */
 int lb_ring_create(struct lb_ring *ring, struct ib_ucontext *ucontext,
 		   u32 entries, u32 slot_size);
@@ -418,15 +457,51 @@ int lb_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
 /* key.c */
 int lb_key_add(struct lb_key *key, enum lb_key_kind kind, struct ib_pd *pd);
 int lb_key_remove(struct lb_dev *dev, struct lb_key *key);
-struct lb_key *lb_key_find(struct lb_dev *dev, u32 value);
 void lb_key_clear(struct lb_key *key);
-struct lb_key *lb_key_get(const struct lb_qp *qp, struct ib_pd *pd, u32 value,
-			  u32 access);
 bool lb_key_invalidate(const struct lb_qp *qp, u32 value, bool remote);
+
+/* Ignores the tag. The caller holds the RCU read lock. */
+static inline struct lb_key *lb_key_find(struct lb_dev *dev, u32 value)
+{
+	struct lb_entry *entry = lb_table_find(&dev->keys, value >> LB_KEY_TAG_BITS);
+
+	return entry ? container_of(entry, struct lb_key, entry) : NULL;
+}
+
+static inline bool lb_key_allows(const struct lb_key *key,
+				 const struct lb_qp *qp, u32 access)
+{
+	if ((key->access & access) != access)
+		return false;
+	if (likely(key->kind != LB_KEY_MW_1 && key->kind != LB_KEY_MW_2))
+		return true;
+	/* A window has no lkey, nor any local right that could be asked for. */
+	return access && (key->kind == LB_KEY_MW_1 || key->qpn == qp->qpn);
+}
 
 static inline void lb_key_put(struct lb_key *key)
 {
 	read_unlock(&key->fence);
+}
+
+/*
+ * Begin an access by @qp. @pd is the QP's, or that of its SRQ. The key stays
+ * as it is until lb_key_put(). Returns NULL if it does not grant @access.
+ */
+static __always_inline struct lb_key *
+lb_key_get(const struct lb_qp *qp, struct ib_pd *pd, u32 value, u32 access)
+{
+	struct lb_key *key = lb_key_find(qp->dev, value);
+
+	if (unlikely(!key || !read_trylock(&key->fence)))
+		return NULL;
+
+	if (likely(key->value == value && key->pd == pd && key->map &&
+		   lb_key_allows(key, qp, access)))
+		return key;
+
+	lb_key_put(key);
+	return NULL;
 }
 
 static inline bool lb_key_covers(const struct lb_key *key, u64 addr, u64 length)
@@ -479,12 +554,24 @@ int lb_dealloc_mw(struct ib_mw *ibmw);
 bool lb_bind_mw(const struct lb_qp *qp, const struct loopback_send_wqe *wqe);
 
 /* copy.c */
-struct lb_key *lb_sge_get(const struct lb_cursor *cursor,
-			  const struct loopback_sge *sge);
 bool lb_key_is_backed(const struct lb_key *key, u64 addr, size_t length);
 enum lb_fault lb_copy(struct lb_cursor *dst, struct lb_cursor *src, u64 *done,
 		      u64 length);
 bool lb_copy_out(struct lb_cursor *dst, void *data, size_t length);
+
+/* Begin an access to an SGE, all of which its key must cover. */
+static __always_inline struct lb_key *lb_sge_get(const struct lb_cursor *cursor,
+						 const struct loopback_sge *sge)
+{
+	struct lb_key *key;
+
+	key = lb_key_get(cursor->qp, cursor->pd, sge->key, cursor->access);
+	if (unlikely(key && !lb_key_covers(key, sge->addr, sge->length))) {
+		lb_key_put(key);
+		return NULL;
+	}
+	return key;
+}
 
 /* ah.c */
 bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr);

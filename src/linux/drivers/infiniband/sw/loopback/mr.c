@@ -54,6 +54,7 @@ static void lb_mr_set_range(struct lb_mr *mr, u64 iova, int access)
 	mr->ibmr.iova = iova;
 	mr->ibmr.length = mr->mem->map->length;
 	mr->key.map = mr->mem->map;
+	mr->key.ram = mr->mem->ram;
 	mr->key.iova = access & IB_ZERO_BASED ? 0 : iova;
 	mr->key.length = mr->mem->map->length;
 	mr->key.access = access;

@@ -48,7 +48,7 @@ void lb_qp_kick_peer(struct lb_qp *qp)
 	struct lb_qp *peer;
 
 	guard(rcu)();
-	peer = xa_load(&qp->dev->qps, READ_ONCE(qp->attr.dest_qp_num));
+	peer = lb_qp_find(qp->dev, READ_ONCE(qp->attr.dest_qp_num));
 	if (peer)
 		lb_qp_kick(peer);
 }
@@ -125,18 +125,11 @@ static int lb_qp_respond(struct lb_qp *qp, struct ib_udata *udata)
 
 static int lb_qp_add(struct lb_qp *qp)
 {
-	struct lb_dev *dev = qp->dev;
-
-	if (qp->type == IB_QPT_GSI) {
-		qp->qpn = LB_GSI_QPN;
-		return xa_insert(&dev->qps, qp->qpn, qp, GFP_KERNEL);
-	}
-
-	if (xa_alloc_cyclic(&dev->qps, &qp->qpn, qp,
-			    XA_LIMIT(LB_FIRST_QPN, LB_FIRST_QPN + LB_MAX_QP - 1),
-			    &dev->next_qpn, GFP_KERNEL) < 0)
-		return -ENOMEM;
-	return 0;
+	if (qp->type == IB_QPT_GSI)
+		return lb_table_add(&qp->dev->qps, &qp->entry, LB_GSI_QPN,
+				    LB_GSI_QPN);
+	return lb_table_add(&qp->dev->qps, &qp->entry, LB_FIRST_QPN,
+			    LB_FIRST_QPN + LB_MAX_QP - 1);
 }
 
 int lb_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
@@ -179,6 +172,7 @@ int lb_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (ret)
 		goto err_destroy_rings;
 
+	qp->qpn = qp->entry.id;
 	ibqp->qp_num = qp->qpn;
 	container_of(ibqp, struct lb_ibqp, ibqp)->qp = qp;
 	return 0;
@@ -235,7 +229,7 @@ int lb_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	spin_unlock(&qp->recv_lock);
 	spin_unlock(&qp->send_lock);
 
-	xa_erase(&qp->dev->qps, qp->qpn);
+	lb_table_remove(&qp->dev->qps, &qp->entry);
 	timer_shutdown_sync(&qp->retry_timer);
 	disable_work_sync(&qp->work);
 
@@ -389,7 +383,7 @@ static bool lb_fail_user_qp(struct lb_dev *dev, unsigned long qpn)
 	struct lb_qp *qp;
 
 	guard(rcu)();
-	qp = xa_load(&dev->qps, qpn);
+	qp = lb_qp_find(dev, qpn);
 	if (!qp || !qp->ucontext)
 		return false;
 
@@ -405,10 +399,10 @@ static bool lb_fail_user_qp(struct lb_dev *dev, unsigned long qpn)
  */
 void lb_fail_user_qps(struct lb_dev *dev)
 {
+	struct lb_entry *entry;
 	unsigned long qpn;
-	struct lb_qp *qp;
 
-	xa_for_each(&dev->qps, qpn, qp) {
+	xa_for_each(&dev->qps.all, qpn, entry) {
 		/* Bounded, as the program may go on posting. */
 		for (int i = 0; i <= 2 * LB_MAX_WR; i++) {
 			cond_resched();

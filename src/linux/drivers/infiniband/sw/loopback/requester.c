@@ -191,7 +191,7 @@ static bool lb_route_datagram(struct lb_qp *qp, const struct lb_av *av)
 	if (qpn == IB_MULTICAST_QPN)
 		return lb_mcast_deliver(qp, av);
 
-	peer = av->local ? xa_load(&qp->dev->qps, qpn) : NULL;
+	peer = av->local ? lb_qp_find(qp->dev, qpn) : NULL;
 	return peer && lb_receive_datagram(peer, qp, av);
 }
 
@@ -217,7 +217,7 @@ static int lb_send_connected(struct lb_qp *qp)
 	int ret;
 
 	if (qp->local && READ_ONCE(qp->dev->port_active))
-		peer = xa_load(&qp->dev->qps, qp->attr.dest_qp_num);
+		peer = lb_qp_find(qp->dev, qp->attr.dest_qp_num);
 	ret = peer ? lb_respond(peer, qp) : LB_NO_RESPONSE;
 
 	if (likely(ret == IB_WC_SUCCESS)) {

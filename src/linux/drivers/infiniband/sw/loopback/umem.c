@@ -71,7 +71,7 @@ static int lb_umem_vmap(struct lb_memory *mem)
 static struct lb_memory *lb_umem_map(struct ib_umem *umem)
 {
 	unsigned int nr_runs = umem->sgt_append.sgt.orig_nents;
-	bool scattered = nr_runs > 2 + umem->length / LB_STEP_BYTES;
+	bool scattered = nr_runs > 1 + umem->length / LB_STEP_BYTES;
 	struct ib_cpu_layout layout = {
 		.nr_extents = scattered ? 1 : nr_runs,
 		.persistent = lb_umem_is_pmem(umem),
@@ -95,6 +95,8 @@ static struct lb_memory *lb_umem_map(struct ib_umem *umem)
 	ib_cpu_map_init(&mem->own_map, &layout, ib_umem_offset(umem),
 			umem->length);
 	mem->map = &mem->own_map;
+	if (layout.nr_extents == 1 && !layout.persistent)
+		mem->ram = mem->extents[0].addr.vaddr + ib_umem_offset(umem);
 	return mem;
 }
 
