@@ -49,12 +49,13 @@ TEST_F(loopback, queue_sizes)
 	struct ibv_device_attr max = limits();
 
 	for (int over = 0; over <= 1; over++) {
+		int wrs = max.max_qp_wr + over, sges = max.max_sge + over;
 		int result = over ? EINVAL : 0;
 
-		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_wr = max.max_qp_wr + over }));
-		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_wr = max.max_qp_wr + over }));
-		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_sge = max.max_sge + over }));
-		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_sge = max.max_sge + over }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_wr = wrs }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_wr = wrs }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_send_sge = sges }));
+		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_recv_sge = sges }));
 		EXPECT_EQ(result, try_qp((struct ibv_qp_cap){ .max_inline_data = 512 + over }));
 		EXPECT_EQ(result, try_srq(max.max_srq_wr + over, 1));
 		EXPECT_EQ(result, try_srq(1, max.max_srq_sge + over));

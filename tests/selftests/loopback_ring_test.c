@@ -56,7 +56,8 @@ static void open_victim(struct endpoint *end)
 
 		if (!strstr(line, "/uverbs"))
 			continue;
-		CHECK(n < MAX_RINGS && sscanf(line, "%lx-%lx %*s %lx", &start, &stop, &offset) == 3);
+		CHECK(n < MAX_RINGS);
+		CHECK(sscanf(line, "%lx-%lx %*s %lx", &start, &stop, &offset) == 3);
 		found[n++] = (struct mapping){ (void *)start, stop - start, offset };
 	}
 	fclose(maps);

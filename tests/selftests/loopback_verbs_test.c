@@ -193,6 +193,8 @@ TEST_F(loopback, multicast)
 
 	for (int i = 0; i < 2; i++)
 		ASSERT_EQ(0, ibv_attach_mcast(members[i]->qp, &group, 0));
+	/* The same group under another LID is one more attachment, and no more copies. */
+	ASSERT_EQ(0, ibv_attach_mcast(target.qp, &group, 1));
 	for (int left = 2; left; left--) {
 		for (int i = 0; i < 2; i++)
 			ASSERT_EQ(0, endpoint_receive(members[i], GRH_BYTES + 100));
@@ -204,9 +206,10 @@ TEST_F(loopback, multicast)
 			ASSERT_EQ(0, memcmp(&grh->dgid, &group, sizeof(group)));
 			ASSERT_EQ(0, memcmp(grh + 1, sender.buf.addr, 100));
 		}
-		ASSERT_TRUE(endpoint_idle(&other));
+		ASSERT_TRUE(endpoint_idle(&target) && endpoint_idle(&other));
 		ASSERT_EQ(0, ibv_detach_mcast(members[left - 1]->qp, &group, 0));
 	}
+	ASSERT_EQ(0, ibv_detach_mcast(target.qp, &group, 1));
 }
 
 static enum ibv_wc_status write_through(uint32_t rkey, uint64_t addr, uint32_t length)

@@ -12,19 +12,19 @@ run() {
 	check "$1" moves "$2" 1 "${@:3}"
 }
 
-perftest() { pair $port "$@" -F -n 200 -p $port -d "$LOOP_DEV" --client "$LOOP_ADDR"; }
-pingpong() { pair $port "$2" -d "$1" -g 0 -n 50 -c -p $port "${@:3}" --client 127.0.0.1; }
-ping() { pair $port rping -C 10 -V -p $port -a "$2" --server -s -a "$1" --client -c; }
-matose() { pair $port ucmatose -c 4 -p $port --server -b "$1" --client -s "$1"; }
+perftest() { pair "$port" "$@" -F -n 200 -p "$port" -d "$LOOP_DEV" --client "$LOOP_ADDR"; }
+pingpong() { pair "$port" "$2" -d "$1" -g 0 -n 50 -c -p "$port" "${@:3}" --client 127.0.0.1; }
+ping() { pair "$port" rping -C 10 -V -p "$port" -a "$2" --server -s -a "$1" --client -c; }
+matose() { pair "$port" ucmatose -c 4 -p "$port" --server -b "$1" --client -s "$1"; }
 
 fabric() {
-	pair $port fi_pingpong -p verbs -d "$LOOP_DEV" -e msg -c -I 20 -S 65536 \
-		--server -B $port --client -P $port "$LOOP_ADDR"
+	pair "$port" fi_pingpong -p verbs -d "$LOOP_DEV" -e msg -c -I 20 -S 65536 \
+		--server -B "$port" --client -P "$port" "$LOOP_ADDR"
 }
 
 # Without a terminal, ucx_perftest expects to have been started by MPI.
 ucx() {
-	UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$LOOP_DEV:1 pair $port ucx_perftest -p $port \
+	UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=$LOOP_DEV:1 pair "$port" ucx_perftest -p "$port" \
 		--client 127.0.0.1 -t "$1" -s 65536 -n 50 -w 5 </dev/ptmx
 }
 

@@ -6,7 +6,7 @@
 
 size=$((${STORAGE_MIB:-16} << 20))
 work=$(mktemp -d)
-head -c $size /dev/urandom >"$work/data"
+head -c "$size" /dev/urandom >"$work/data"
 
 start_nfs() {
 	wait_until test -s "$work/clients/main.sqlite"
@@ -45,7 +45,7 @@ start_nvme_target() {
 	local subsystem=$nvme_target/subsystems/$nqn port=$nvme_target/ports/1
 	modprobe -a nvmet-rdma nvme-rdma
 	rm -f "$work/disk"
-	truncate -s $size "$work/disk"
+	truncate -s "$size" "$work/disk"
 	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
 	echo 1 >"$subsystem/attr_allow_any_host"
 	echo "$work/disk" >"$subsystem/namespaces/1/device_path"
@@ -60,14 +60,14 @@ start_nvme_target() {
 
 # shellcheck disable=SC2317 # run by the trap
 stop_nvme() {
-	nvme disconnect -n $nqn
+	nvme disconnect -n "$nqn"
 	rm "$nvme_target/ports/1/subsystems/$nqn"
-	rmdir "$nvme_target"/{ports/1,subsystems/$nqn/namespaces/1,subsystems/$nqn}
+	rmdir "$nvme_target"/{ports/1,subsystems/"$nqn"/namespaces/1,subsystems/"$nqn"}
 }
 
 find_nvme_disk() {
 	local file
-	file=$(grep -lsx $nqn /sys/block/nvme*/device/subsysnqn) || return
+	file=$(grep -lsx "$nqn" /sys/block/nvme*/device/subsysnqn) || return
 	file=${file#/sys/block/}
 	disk=/dev/${file%%/*}
 	[[ -b $disk ]]
@@ -76,7 +76,7 @@ find_nvme_disk() {
 nvme_over_rdma() {
 	start_nvme_target "$1"
 	trap stop_nvme EXIT
-	nvme connect -t rdma -a "$1" -s 4420 -n $nqn
+	nvme connect -t rdma -a "$1" -s 4420 -n "$nqn"
 	wait_until find_nvme_disk
 	round_trip "$disk" "$work/disk"
 }

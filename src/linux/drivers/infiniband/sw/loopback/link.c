@@ -12,6 +12,7 @@
 #include "loopback.h"
 
 struct workqueue_struct *lb_wq;
+struct workqueue_struct *lb_bulk_wq;
 
 /* Makes "one device for each netdev" hold. */
 static DEFINE_MUTEX(lb_newlink_lock);
@@ -131,14 +132,24 @@ static int __init lb_init(void)
 	if (!lb_wq)
 		return -ENOMEM;
 
-	ret = register_netdevice_notifier(&lb_netdev_notifier);
-	if (ret) {
-		destroy_workqueue(lb_wq);
-		return ret;
+	lb_bulk_wq = alloc_workqueue("rdma_loopback_bulk", WQ_UNBOUND | WQ_SYSFS, 1);
+	if (!lb_bulk_wq) {
+		ret = -ENOMEM;
+		goto err_destroy_wq;
 	}
+
+	ret = register_netdevice_notifier(&lb_netdev_notifier);
+	if (ret)
+		goto err_destroy_bulk_wq;
 
 	rdma_link_register(&lb_link_ops);
 	return 0;
+
+err_destroy_bulk_wq:
+	destroy_workqueue(lb_bulk_wq);
+err_destroy_wq:
+	destroy_workqueue(lb_wq);
+	return ret;
 }
 module_init(lb_init);
 
@@ -147,6 +158,7 @@ static void __exit lb_exit(void)
 	rdma_link_unregister(&lb_link_ops);
 	ib_unregister_driver(RDMA_DRIVER_LOOPBACK);
 	unregister_netdevice_notifier(&lb_netdev_notifier);
+	destroy_workqueue(lb_bulk_wq);
 	destroy_workqueue(lb_wq);
 }
 module_exit(lb_exit);

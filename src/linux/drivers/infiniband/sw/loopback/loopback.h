@@ -274,6 +274,7 @@ struct lb_qp {
 	struct lb_request request;
 	bool report_drained;
 	struct work_struct work;
+	struct work_struct bulk_work;
 	struct timer_list retry_timer;
 
 	spinlock_t recv_lock ____cacheline_aligned; /* the responder */
@@ -316,6 +317,7 @@ enum {
 };
 
 extern struct workqueue_struct *lb_wq;
+extern struct workqueue_struct *lb_bulk_wq;
 
 static inline struct lb_dev *to_lb_dev(struct ib_device *ibdev)
 {
@@ -643,6 +645,18 @@ void lb_fail_user_qps(struct lb_dev *dev);
 static inline void lb_qp_kick(struct lb_qp *qp)
 {
 	queue_work(lb_wq, &qp->work);
+}
+
+/*
+ * Go on later with a QP that has used up its budget. No cgroup pays for a
+ * worker's time, so user QPs take turns on one.
+ */
+static inline void lb_qp_defer(struct lb_qp *qp)
+{
+	if (qp->ucontext)
+		queue_work(lb_bulk_wq, &qp->bulk_work);
+	else
+		lb_qp_kick(qp);
 }
 
 /* post.c */

@@ -10,6 +10,7 @@ struct lb_mcast_member {
 	struct hlist_node node;
 	union ib_gid mgid;
 	struct lb_qp *qp;
+	unsigned int attaches;	/* the core counts one for each LID */
 	struct rcu_head rcu;
 };
 
@@ -37,8 +38,10 @@ int lb_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 	hash_for_each_possible(dev->mcast_members, member, node, hash) {
 		if (!lb_in_group(member, mgid))
 			continue;
-		if (member->qp == qp)
+		if (member->qp == qp) {
+			member->attaches++;
 			return 0;
+		}
 		group_size++;
 	}
 	if (group_size == LB_MAX_MCAST_GROUP_SIZE ||
@@ -51,6 +54,7 @@ int lb_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 
 	member->mgid = *mgid;
 	member->qp = qp;
+	member->attaches = 1;
 	hash_add_rcu(dev->mcast_members, &member->node, hash);
 	dev->nr_mcast_members++;
 	return 0;
@@ -66,12 +70,14 @@ int lb_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 	guard(mutex)(&dev->mcast_lock);
 
 	hash_for_each_possible(dev->mcast_members, member, node, hash) {
-		if (member->qp == qp && lb_in_group(member, mgid)) {
+		if (member->qp != qp || !lb_in_group(member, mgid))
+			continue;
+		if (!--member->attaches) {
 			hash_del_rcu(&member->node);
 			kfree_rcu(member, rcu);
 			dev->nr_mcast_members--;
-			return 0;
 		}
+		return 0;
 	}
 	return -EINVAL;
 }

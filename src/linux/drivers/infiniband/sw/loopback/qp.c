@@ -55,7 +55,16 @@ void lb_qp_kick_peer(struct lb_qp *qp)
 
 static void lb_qp_work(struct work_struct *work)
 {
-	lb_run(container_of(work, struct lb_qp, work));
+	struct lb_qp *qp = container_of(work, struct lb_qp, work);
+
+	/* A kick does not let a deferred QP jump the queue. */
+	if (!work_pending(&qp->bulk_work))
+		lb_run(qp);
+}
+
+static void lb_qp_bulk_work(struct work_struct *work)
+{
+	lb_run(container_of(work, struct lb_qp, bulk_work));
 }
 
 static void lb_qp_retry(struct timer_list *timer)
@@ -157,6 +166,7 @@ int lb_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	spin_lock_init(&qp->post_lock);
 	spin_lock_init(&qp->recv_lock);
 	INIT_WORK(&qp->work, lb_qp_work);
+	INIT_WORK(&qp->bulk_work, lb_qp_bulk_work);
 	timer_setup(&qp->retry_timer, lb_qp_retry, 0);
 	INIT_LIST_HEAD(&qp->starved_entry);
 
@@ -232,6 +242,7 @@ int lb_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	lb_table_remove(&qp->dev->qps, &qp->entry);
 	timer_shutdown_sync(&qp->retry_timer);
 	disable_work_sync(&qp->work);
+	disable_work_sync(&qp->bulk_work);
 
 	lb_ring_destroy(&qp->rq.ring);
 	lb_ring_destroy(&qp->sq);

@@ -150,6 +150,7 @@ static bool lb_payload_is_readable(struct lb_qp *qp)
 {
 	struct lb_cursor cursor = lb_request_cursor(qp);
 	struct lb_key *key;
+	bool revoked;
 
 	if (!cursor.sge || !qp->request.op->has_payload)
 		return true;
@@ -160,7 +161,10 @@ static bool lb_payload_is_readable(struct lb_qp *qp)
 		key = lb_sge_get(&cursor, &cursor.sge[i]);
 		if (!key)
 			return false;
+		revoked = READ_ONCE(key->map->revoked);
 		lb_key_put(key);
+		if (revoked)
+			return false;
 	}
 	return true;
 }
@@ -424,7 +428,7 @@ bool lb_step(struct lb_qp *qp)
 	}
 }
 
-/* Run a QP that the caller keeps alive, and leave what is left to the worker. */
+/* Run a QP that the caller keeps alive, and leave what is left to a worker. */
 void lb_run(struct lb_qp *qp)
 {
 	for (unsigned int i = 0; i < LB_STEP_BUDGET; i++) {
@@ -433,5 +437,5 @@ void lb_run(struct lb_qp *qp)
 				return;
 		cond_resched();
 	}
-	lb_qp_kick(qp);
+	lb_qp_defer(qp);
 }

@@ -210,12 +210,24 @@ static int lb_srq_create_ring(struct lb_srq *srq, struct lb_ring *ring,
 	return ret;
 }
 
+static int lb_rq_move(struct lb_rq *rq, struct lb_ring *to, u32 max_wr)
+{
+	u32 pending = lb_ring_pending(&rq->ring);
+
+	if (pending > max_wr)
+		return -EINVAL;
+
+	lb_ring_replace(&rq->ring, to, rq->ring.index, pending);
+	return 0;
+}
+
 /* On success with IB_SRQ_MAX_WR, @ring is swapped with the SRQ's. */
 static int lb_srq_apply(struct lb_srq *srq, const struct ib_srq_attr *attr,
 			enum ib_srq_attr_mask mask, struct lb_ring *ring)
 {
 	struct lb_ring *cur = &srq->rq.ring;
-	u32 limit, pending;
+	int ret = 0;
+	u32 limit;
 
 	guard(spinlock)(&srq->lock);
 
@@ -224,15 +236,16 @@ static int lb_srq_apply(struct lb_srq *srq, const struct ib_srq_attr *attr,
 		return -EINVAL;
 
 	if (mask & IB_SRQ_MAX_WR) {
-		guard(spinlock_irqsave)(&srq->rq.post_lock);
-
-		pending = lb_ring_pending(cur);
-		if (pending > attr->max_wr)
-			return -EINVAL;
-		lb_ring_replace(cur, ring, cur->index, pending);
+		/* User space has its own lock, and may not keep interrupts off. */
+		if (cur->entry)
+			ret = lb_rq_move(&srq->rq, ring, attr->max_wr);
+		else
+			scoped_guard(spinlock_irqsave, &srq->rq.post_lock)
+				ret = lb_rq_move(&srq->rq, ring, attr->max_wr);
 	}
-	srq->limit = limit;
-	return 0;
+	if (!ret)
+		srq->limit = limit;
+	return ret;
 }
 
 /* With an empty mask, this is user space's answer to the notify word. */
