@@ -10,7 +10,7 @@ queue=$(mktemp -d)
 trap 'rm -r "$queue"; rdma-modules patched' EXIT
 
 bandwidth() {
-	perftest-pair "$RXE_ADDR" "$1" -s $((1 << 20)) -n 48 -t 4 -I 0 --output=bandwidth |
+	perftest-pair "$RXE_ADDR" "$1" -s $((1 << 20)) -n 48 -t 4 --output=bandwidth |
 		awk 'END { print $1 }'
 }
 

@@ -12,7 +12,7 @@ declare -A memory=([RAM]=anon [DAX]=$file [BAR]=$TEST_BAR)
 bandwidth() {
 	local -a where=()
 	[[ $2 == RAM ]] || where=("--mmap=${memory[$2]}" --client --mmap-offset=$((8 << 20)))
-	perftest-pair "$RXE_ADDR" "$1" -s $((1 << 20)) -n 48 -t 4 -I 0 --output=bandwidth \
+	perftest-pair "$RXE_ADDR" "$1" -s $((1 << 20)) -n 48 -t 4 --output=bandwidth \
 		"${where[@]}" | awk 'END { print $1 }'
 }
 
