@@ -23,7 +23,7 @@ struct xfs_exchange_range {
 struct xfs_swapext {
 	int64_t version, target_fd, other_fd, offset, length;
 	char pad[16];
-	char stat_head[32];
+	char stat_head[40];
 	struct {
 		long sec;
 		int32_t nsec;

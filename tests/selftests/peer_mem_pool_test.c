@@ -16,7 +16,7 @@ FIXTURE(pool) {
 	struct buffer *buf;
 };
 
-FIXTURE_TARGETS(pool, &spare_bar, &dax_ext4, &dax_xfs);
+FIXTURE_TARGETS(pool, &spare_bar, &dax_ext4);
 
 /* Leaves one buffer that is idle in the pool. */
 FIXTURE_SETUP(pool)

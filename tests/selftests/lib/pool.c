@@ -4,7 +4,7 @@
 
 #define POOL_DIR "/sys/kernel/mm/rdma_fmr_pool"
 
-static bool was_loaded;
+static long saved_size_mb, saved_watermark_mb, saved_timeout_ms;
 
 long pool_read(const char *name)
 {
@@ -16,21 +16,28 @@ bool pool_write(const char *name, const char *value)
 	return write_text(format(POOL_DIR "/%s", name), value);
 }
 
+static void set_limits(long size_mb, long watermark_mb, long timeout_ms)
+{
+	/* The watermark may never be above the size. */
+	CHECK(pool_write("watermark_mb", "0"));
+	CHECK(pool_write("size_mb", format("%ld", size_mb)));
+	CHECK(pool_write("watermark_mb", format("%ld", watermark_mb)));
+	CHECK(pool_write("timeout_ms", format("%ld", timeout_ms)));
+}
+
 void pool_open(void)
 {
 	require_root();
-	was_loaded = !access(POOL_DIR, F_OK);
-	if (was_loaded && !RUN("rmmod", POOL_MODULE))
-		skip_test("the pool cannot be unloaded");
-	if (!RUN("modprobe", POOL_MODULE))
-		skip_test("no " POOL_MODULE " module");
-	CHECK(pool_write("timeout_ms", "3600000"));
+	require_path(POOL_DIR);
+	saved_size_mb = pool_read("size_mb");
+	saved_watermark_mb = pool_read("watermark_mb");
+	saved_timeout_ms = pool_read("timeout_ms");
+	set_limits(64, 64, 3600000);
 }
 
 void pool_close(void)
 {
-	CHECK(RUN("rmmod", POOL_MODULE));
-	CHECK(!was_loaded || RUN("modprobe", POOL_MODULE));
+	set_limits(saved_size_mb, saved_watermark_mb, saved_timeout_ms);
 }
 
 bool pool_hits(struct rig *rig, struct buffer *buf)

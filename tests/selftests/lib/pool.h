@@ -6,7 +6,7 @@
 
 #define POOL_MODULE "ib_fmr_peer"
 
-/* Loads a new pool whose timer will not fire; and puts things back. */
+/* Empties the pool and keeps its timer from firing; and puts its limits back. */
 void pool_open(void);
 void pool_close(void);
 

@@ -3,12 +3,20 @@
 # The series' kselftests. Upstream's own are in ../plain.
 set -e
 cd /opt/selftests
-# They count a client's callbacks. ../plain repeats some with the pool in front.
-rmmod ib_fmr_peer
-trap 'modprobe ib_fmr_peer' EXIT
-tests=()
+with_pool=() without_pool=()
 for test in $(./run_kselftest.sh --list); do
-	[[ $test == rdma:rxe_*.sh ]] || tests+=(--test "$test")
+	case $test in
+	rdma:rxe_*.sh) ;;
+	rdma:peer_mem_pool*) with_pool+=(--test "$test") ;;
+	*) without_pool+=(--test "$test") ;;
+	esac
 done
-((${#tests[@]})) || exit 1
-./run_kselftest.sh "${tests[@]}"
+((${#with_pool[@]} && ${#without_pool[@]})) || exit 1
+
+status=0
+./run_kselftest.sh "${with_pool[@]}" || status=$?
+# The rest test the clients themselves. ../plain repeats some through the pool.
+rmmod ib_fmr_peer
+./run_kselftest.sh "${without_pool[@]}" || status=$?
+modprobe ib_fmr_peer
+exit $status

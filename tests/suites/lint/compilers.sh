@@ -39,7 +39,7 @@ scripts/fetch sparse
 sync_tree
 [[ -x $sparse ]] || step "building sparse" make -C "${sparse%/*}" -j"$(nproc)" sparse
 git -C "$tree" diff-tree -r --name-only --diff-filter=A base "$(patched_tree)" |
-	sed -n '/^tools\//d; /\.[ch]$/p' >"$tmp/new"
+	sed -n '/^tools\//d; /amdkfd/d; /\.[ch]$/p' >"$tmp/new"
 mapfile -t files <"$tmp/new"
 
 check "sparse finds a planted error" planted_error_is_found

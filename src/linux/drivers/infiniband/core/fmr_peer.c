@@ -285,9 +285,6 @@ static int __init fmr_peer_init(void)
 	}
 	shrinker->count_objects = count_idle;
 	shrinker->scan_objects = evict_idle;
-	/* Entries are few, and each may hold much. */
-	shrinker->batch = 1;
-	shrinker->seeks = 0;
 	shrinker_register(shrinker);
 
 	ret = ib_register_client(&device_client);
