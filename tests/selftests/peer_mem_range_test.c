@@ -230,7 +230,7 @@ TEST_F(bar, through_dev_mem)
 	char *line = read_text(format("/sys/bus/pci/devices/%s/resource", pci_name(resource)));
 	int index;
 
-	ASSERT_EQ(1, sscanf(strrchr(resource, '/'), "/resource%d", &index));
+	index = atoi(strrchr(resource, '/') + strlen("/resource"));
 	while (index--)
 		line = strchr(line, '\n') + 1;
 	buffer_unmap(peer);

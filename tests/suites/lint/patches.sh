@@ -14,19 +14,26 @@ trailers() {
 	[[ $(grep -c '^Signed-off-by: ' "$1") == 0 ]]
 }
 
+# checkpatch is slow, so remember which texts it has found clean.
+verdict_file() {
+	echo "$cache/checkpatch/$(cat "$1" "$tree/scripts/checkpatch.pl" - <<<$ignored | digest)"
+}
+
 verdict() {
-	cat "$tmp/${1##*/}.log"
-	[[ -e $tmp/${1##*/}.clean ]]
+	[[ -e $(verdict_file "$1") ]] || { cat "$tmp/${1##*/}.log"; false; }
 	trailers "$1"
 }
 
 check "patches match the sources" scripts/refresh --check
 sync_tree
 cd "$tree"
+mkdir -p "$cache/checkpatch"
 # shellcheck disable=SC2016
-printf '%s\0' "${patches[@]}" | xargs -0 -r -n 1 -P "$(nproc)" sh -c '
+for patch in "${patches[@]}"; do
+	[[ -e $(verdict_file "$patch") ]] || printf '%s\0' "$patch" "$(verdict_file "$patch")"
+done | PATH=/usr/bin:$PATH xargs -0 -r -n 2 -P "$(nproc)" sh -c '
 	! scripts/checkpatch.pl --strict --show-types --ignore "$1" "$2" >"$0/${2##*/}.log" 2>&1 ||
-		touch "$0/${2##*/}.clean"' "$tmp" $ignored
+		touch "$3"' "$tmp" $ignored
 for patch in "${patches[@]}"; do
 	check "checkpatch --strict and trailers: ${patch##*/}" verdict "$patch"
 done

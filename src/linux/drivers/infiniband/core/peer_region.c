@@ -343,14 +343,15 @@ EXPORT_SYMBOL_GPL(ib_peer_region_create);
 int ib_peer_region_set_in_use(struct ib_peer_region *region, bool in_use)
 {
 	const struct peer_memory_client_ex *ops;
+	int (*callback)(void *context);
 
 	guard(mutex)(&region->callback_lock);
 	if (READ_ONCE(region->dead))
 		return -EFAULT;
 
 	ops = &region->client->ops;
-	if (!(ops->flags & PEER_MEM_CACHEABLE) ||
-	    (in_use ? ops->resume : ops->suspend)(region->context))
+	callback = in_use ? ops->resume : ops->suspend;
+	if (!(ops->flags & PEER_MEM_CACHEABLE) || callback(region->context))
 		return -EOPNOTSUPP;
 	return region_lock_if_alive(region, in_use);
 }

@@ -151,7 +151,7 @@ static int map_locked(struct dmabuf_peer *peer, bool for_cpu)
 }
 
 /* Whatever this leaves behind is for dmabuf_peer_destroy(). */
-static int map(struct dmabuf_peer *peer, struct device *dev)
+static int attach_and_map(struct dmabuf_peer *peer, struct device *dev)
 {
 	struct dma_buf_attachment *attach;
 	int ret;
@@ -176,7 +176,7 @@ static int dma_map(struct sg_table *sgt, void *context, struct device *dev,
 	struct dmabuf_peer *peer = context;
 	int ret;
 
-	ret = map(peer, dev);
+	ret = attach_and_map(peer, dev);
 	if (ret)
 		return ret;
 	*sgt = peer->list;
@@ -198,7 +198,7 @@ static int cpu_map(void *context, struct ib_cpu_layout *layout)
 	if (!peer->dmabuf->ops->vmap)
 		return peer_refuse(&peer->req, -EOPNOTSUPP,
 				   "the exporter cannot map for the CPU");
-	ret = map(peer, &cpu_importer->dev);
+	ret = attach_and_map(peer, &cpu_importer->dev);
 	if (ret)
 		return ret;
 

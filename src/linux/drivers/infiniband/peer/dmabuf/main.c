@@ -48,8 +48,8 @@ static int mapping_acquire(unsigned long addr, size_t size, void *private_data,
 /* A device file holds many objects, and a buffer can be mapped twice. */
 static struct vm_area_struct *find_linear_mapping(const struct peer_request *req)
 {
-	struct vm_area_struct *vma, *first = peer_find_mapping(req);
 	VMA_ITERATOR(vmi, current->mm, req->start);
+	struct vm_area_struct *vma, *first = peer_find_mapping(req);
 
 	if (IS_ERR(first))
 		return first;

@@ -78,8 +78,8 @@ static bool still_maps(struct vm_area_struct *vma, unsigned long addr,
 
 static int add_windows(struct io_peer_range *range)
 {
+	VMA_ITERATOR(vmi, current->mm, range->req.start);
 	const struct peer_request *req = &range->req;
-	VMA_ITERATOR(vmi, current->mm, req->start);
 	struct vm_area_struct *vma;
 	int ret;
 

@@ -35,8 +35,8 @@ const struct io_peer_kind *io_peer_kind_of(struct vm_area_struct *vma)
 struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 					  const struct io_peer_kind *kind)
 {
-	struct vm_area_struct *vma, *first = peer_find_mapping(&range->req);
 	VMA_ITERATOR(vmi, current->mm, range->req.start);
+	struct vm_area_struct *vma, *first = peer_find_mapping(&range->req);
 
 	if (IS_ERR(first))
 		return first;

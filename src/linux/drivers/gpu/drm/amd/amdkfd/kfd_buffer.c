@@ -14,7 +14,7 @@ static DEFINE_HASHTABLE(buffers, 8);
 /* Nests inside kfd_process.mutex, and is held across freed(). */
 static DEFINE_MUTEX(buffers_lock);
 
-DEFINE_FREE(kfd_process, struct kfd_process *, if (_T) kfd_unref_process(_T))
+DEFINE_FREE(kfd_process, struct kfd_process *, if (_T) kfd_unref_process(_T));
 
 static struct kgd_mem *find_mem(struct kfd_process *p, u64 va,
 				struct kfd_buffer *buffer)
