@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # The test machine's hardware. scripts/guest/setup.d relies on these addresses.
-# shellcheck disable=SC2054 # QEMU's options contain commas
+# shellcheck disable=SC2054,SC2016 # QEMU's options contain commas and dollars
 
 # pci_p2pdma trusts any AMD processor since Zen.
 cpu=EPYC,+pku,vendor=AuthenticAMD,check=off
@@ -25,6 +25,8 @@ describe_machine() {
 		maxcpus=1
 		# Three pmem devices. Without the gaps they would merge into one.
 		'memmap=768M!4096M,512M!4992M,64M!5632M'
+		# Device memory that is not on PCI.
+		'memmap=4M$5504M'
 	)
 
 	# SLUB's per-CPU sheaves keep stale pointers to allocated objects, which
@@ -46,7 +48,9 @@ describe_machine() {
 	[[ ! -e bar ]] || bar=memory-backend-file,mem-path=bar,share=on
 	machine+=(
 		-object "$bar,id=bar,size=1G" -device ivshmem-plain,memdev=bar,addr=10
-		-object memory-backend-ram,id=spare,size=16M -device ivshmem-plain,memdev=spare,addr=11
+		# On a bus of its own, so that it can be reset.
+		-device pcie-root-port,id=spare_port,chassis=1,addr=11
+		-object memory-backend-ram,id=spare,size=16M -device ivshmem-plain,memdev=spare,bus=spare_port
 		-device edu,dma_mask=0xffffffffffffffff,addr=12
 		-drive file=opt/rootfs/root.img,format=raw,if=virtio,snapshot=on
 		-device virtio-serial-pci

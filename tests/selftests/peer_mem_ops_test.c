@@ -16,7 +16,11 @@ FIXTURE(ops) {
 	struct direction directions[3];
 };
 
+#ifdef OTHER_KINDS
+OTHER_KINDS(ops);
+#else
 FIXTURE_TARGETS(ops, &bar_wc, &bar_uc, &dax_ext4, &dax_xfs);
+#endif
 
 FIXTURE_SETUP(ops)
 {

@@ -14,7 +14,11 @@ FIXTURE(revoke) {
 	struct buffer *ram;
 };
 
+#ifdef OTHER_KINDS
+OTHER_KINDS(revoke);
+#else
 FIXTURE_TARGETS(revoke, &spare_bar, &dax_ext4, &dax_xfs);
+#endif
 
 FIXTURE_SETUP(revoke)
 {

@@ -12,9 +12,10 @@
  *   TEST_DAX_XFS	a directory with the DAX flag, on XFS with reflink,
  *			exchange-range and dax=inode
  *   TEST_SPARE_BAR	like TEST_BAR; its device is rebound and removed
+ *   TEST_RESERVED_MEM	the physical address of 1 MiB that the kernel leaves alone
  *   TEST_SPARE_PMEM	an fsdax block device; it is formatted and unbound
  *
- * What the BARs and TEST_SPARE_PMEM hold is overwritten.
+ * What the BARs and the last two hold is overwritten.
  */
 #ifndef SELFTESTS_RDMA_HARNESS_H
 #define SELFTESTS_RDMA_HARNESS_H

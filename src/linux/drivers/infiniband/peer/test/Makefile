@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: GPL-2.0
+obj-$(CONFIG_INFINIBAND_PEER_MEM_TEST) += peer_mem_test.o
+
+peer_mem_test-y := main.o memory.o edu.o importer.o exporter.o \
+		   gpu.o gpu_buffer.o gpu_claim.o

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reaching the test module, and reading what the kernel says. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "mock.h"
+
+int mock_device(void)
+{
+	static int fd = -1;
+
+	if (fd < 0) {
+		require_root();
+		require_path(PMT_DEVICE);
+		fd = open(PMT_DEVICE, O_RDWR | O_CLOEXEC);
+		CHECK(fd >= 0);
+	}
+	return fd;
+}
+
+int kmsg_open(void)
+{
+	int kmsg = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	CHECK(kmsg >= 0);
+	CHECK(lseek(kmsg, 0, SEEK_END) >= 0);
+	return kmsg;
+}
+
+bool kmsg_has(int kmsg, const char *text)
+{
+	char record[8 * KIB];
+	ssize_t length;
+
+	while ((length = read(kmsg, record, sizeof(record))) > 0)
+		if (memmem(record, length, text, strlen(text)))
+			return true;
+	return false;
+}
