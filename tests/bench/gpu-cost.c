@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * usage: gpu-cost DEVICE MEASURE [NUMBER]
+ *
+ * Prints one number, for MRs on the mock GPUs of peer_mem_test:
+ *
+ *   copy           microseconds for one memcpy() of 64 KiB
+ *   busy           microseconds to invalidate an MR that is being written to
+ *   idle MRS       the same without a transfer, among so many live MRs
+ *   clients COUNT  microseconds to register, if the last of COUNT clients claims
+ *   scaling-gpu    registrations a second by two threads, over those by one
+ *   scaling-ram    the same for ordinary memory
+ */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../../src/linux/drivers/infiniband/peer/test/abi.h"
+
+#define CHECK(ok) ((ok) ? (void)0 : err(1, "line %d: %s", __LINE__, #ok))
+
+#define GPU_PAGE 0x10000UL
+#define TRANSFER (64 * GPU_PAGE)
+#define SAMPLES 201
+#define SCALING_SECONDS 0.25
+#define PEER_MEM_CPU_MAP 0x10000
+#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+
+struct buffer {
+	char *addr;
+	size_t size;
+	int fd;
+};
+
+static struct ibv_pd *pd;
+static struct buffer source, target;
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
+}
+
+static double median_us(double (*sample)(void))
+{
+	double samples[SAMPLES];
+
+	for (int i = 0; i < SAMPLES; i++)
+		samples[i] = sample();
+	qsort(samples, SAMPLES, sizeof(*samples), by_value);
+	return samples[SAMPLES / 2] * 1e6;
+}
+
+static void open_device(const char *name)
+{
+	struct ibv_device **device = ibv_get_device_list(NULL);
+	struct ibv_context *context;
+
+	while (device && *device && strcmp(ibv_get_device_name(*device), name))
+		device++;
+	if (!device || !*device)
+		errx(1, "no RDMA device %s", name);
+	context = ibv_open_device(*device);
+	pd = context ? ibv_alloc_pd(context) : NULL;
+	CHECK(pd);
+}
+
+/* Returns the last of so many new GPUs. */
+static int open_gpus(int count)
+{
+	int control = open(PMT_DEVICE, O_RDWR), gpu = -1;
+	struct pmt_gpu_config config = {
+		.version[15] = 1,
+		.ex_size = 256,
+		.ex_flags = PEER_MEM_CPU_MAP,
+		.page_size = GPU_PAGE,
+	};
+
+	CHECK(control >= 0);
+	while (count--) {
+		sprintf(config.name, "bench%d", count);
+		gpu = ioctl(control, PMT_GPU_CREATE, &config);
+		CHECK(gpu >= 0);
+		CHECK(!ioctl(gpu, PMT_GPU_SCRIPT, &(struct pmt_gpu_script){ .quiet = 1 }));
+	}
+	return gpu;
+}
+
+/* Ordinary memory, if @gpu is negative. */
+static struct buffer allocate(int gpu, size_t size)
+{
+	struct buffer buf = { aligned_alloc(GPU_PAGE, size), size, -1 };
+
+	CHECK(buf.addr);
+	memset(buf.addr, 1, size);
+	if (gpu >= 0) {
+		CHECK(!mprotect(buf.addr, size, PROT_NONE));
+		buf.fd = ioctl(gpu, PMT_GPU_ALLOC,
+			       &(struct pmt_gpu_alloc){ (uintptr_t)buf.addr, size });
+		CHECK(buf.fd >= 0);
+	}
+	return buf;
+}
+
+static struct ibv_mr *register_buffer(const struct buffer *buf)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, buf->addr, buf->size, ACCESS);
+
+	CHECK(mr);
+	return mr;
+}
+
+/* Like a transfer, the copies make their way through the buffers. */
+static double time_copy(void)
+{
+	static size_t offset;
+	double start = now();
+
+	offset = (offset + GPU_PAGE) % TRANSFER;
+	memcpy(target.addr + offset, source.addr + offset, GPU_PAGE);
+	return now() - start;
+}
+
+static double time_revoke(void)
+{
+	double start = now();
+
+	CHECK(!ioctl(target.fd, PMT_BUFFER_REVOKE));
+	return now() - start;
+}
+
+static double time_idle(void)
+{
+	struct ibv_mr *mr = register_buffer(&target);
+	double seconds = time_revoke();
+
+	CHECK(!ibv_dereg_mr(mr));
+	return seconds;
+}
+
+static double time_registration(void)
+{
+	double start = now();
+	struct ibv_mr *mr = register_buffer(&target);
+	double seconds = now() - start;
+
+	CHECK(!ibv_dereg_mr(mr));
+	return seconds;
+}
+
+static struct ibv_qp *qp_to_itself(void)
+{
+	struct ibv_cq *cq = ibv_create_cq(pd->context, 4, NULL, NULL, 0);
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 },
+		.qp_type = IBV_QPT_RC, .sq_sig_all = 1,
+	};
+	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &init) : NULL;
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS,
+		.path_mtu = IBV_MTU_1024, .timeout = 14,
+		.ah_attr = { .is_global = 1, .port_num = 1, .grh.hop_limit = 1 },
+	};
+
+	CHECK(qp);
+	attr.dest_qp_num = qp->qp_num;
+	CHECK(!ibv_query_gid(pd->context, 1, 0, &attr.ah_attr.grh.dgid));
+	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+			     IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+			     IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+			     IBV_QP_MIN_RNR_TIMER));
+	attr.qp_state = IBV_QPS_RTS;
+	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+			     IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+	return qp;
+}
+
+struct stream {
+	struct ibv_mr *from, *to;
+	atomic_int completed;
+};
+
+static void *write_until_revoked(void *arg)
+{
+	struct stream *stream = arg;
+	struct ibv_qp *qp = qp_to_itself();
+	struct ibv_cq *cq = qp->send_cq;
+	struct ibv_sge sge = { (uintptr_t)source.addr, TRANSFER, stream->from->lkey };
+	struct ibv_send_wr *bad, wr = {
+		.opcode = IBV_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1,
+		.wr.rdma = { (uintptr_t)target.addr, stream->to->rkey },
+	};
+	struct ibv_wc wc;
+
+	do {
+		CHECK(!ibv_post_send(qp, &wr, &bad));
+		while (!ibv_poll_cq(cq, 1, &wc))
+			;
+	} while (!wc.status && ++stream->completed);
+	CHECK(stream->completed && wc.status == IBV_WC_REM_ACCESS_ERR);
+	CHECK(!ibv_destroy_qp(qp) && !ibv_destroy_cq(cq));
+	return NULL;
+}
+
+static double time_busy(void)
+{
+	struct stream stream = { register_buffer(&source), register_buffer(&target), 0 };
+	pthread_t writer;
+	double seconds;
+
+	CHECK(!pthread_create(&writer, NULL, write_until_revoked, &stream));
+	while (!stream.completed)
+		;
+	/* Somewhere inside the next transfer, not between two. */
+	seconds = now() + (100 + random() % 200) / 1e6;
+	while (now() < seconds)
+		;
+	seconds = time_revoke();
+	CHECK(!pthread_join(writer, NULL));
+	CHECK(!ibv_dereg_mr(stream.from) && !ibv_dereg_mr(stream.to));
+	return seconds;
+}
+
+static void *count_registrations(void *buf)
+{
+	double end = now() + SCALING_SECONDS;
+	uintptr_t count;
+
+	for (count = 0; now() < end; count++)
+		CHECK(!ibv_dereg_mr(register_buffer(buf)));
+	return (void *)count;
+}
+
+static double scaling(int gpu)
+{
+	struct buffer mine = allocate(gpu, GPU_PAGE), theirs = allocate(gpu, GPU_PAGE);
+	uintptr_t alone = (uintptr_t)count_registrations(&mine), together;
+	pthread_t thread;
+	void *count;
+
+	CHECK(!pthread_create(&thread, NULL, count_registrations, &theirs));
+	together = (uintptr_t)count_registrations(&mine);
+	CHECK(!pthread_join(thread, &count));
+	return (double)(together + (uintptr_t)count) / alone;
+}
+
+static double take_sample(const char *what, int number)
+{
+	if (!strcmp(what, "copy") || !strcmp(what, "busy")) {
+		bool busy = !strcmp(what, "busy");
+
+		source = allocate(-1, TRANSFER);
+		target = allocate(busy ? open_gpus(1) : -1, TRANSFER);
+		return median_us(busy ? time_busy : time_copy);
+	}
+	if (!strcmp(what, "idle") && number > 0) {
+		int gpu = open_gpus(1);
+
+		source = allocate(gpu, GPU_PAGE);
+		target = allocate(gpu, GPU_PAGE);
+		while (--number)
+			register_buffer(&source);
+		return median_us(time_idle);
+	}
+	if (!strcmp(what, "clients") && number > 0) {
+		target = allocate(open_gpus(number), GPU_PAGE);
+		return median_us(time_registration);
+	}
+	if (!strcmp(what, "scaling-gpu"))
+		return scaling(open_gpus(1));
+	if (!strcmp(what, "scaling-ram"))
+		return scaling(-1);
+	errx(2, "unknown measure %s, or no number", what);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 3 || argc > 4)
+		errx(2, "usage: gpu-cost DEVICE MEASURE [NUMBER]");
+	open_device(argv[1]);
+	printf("%f\n", take_sample(argv[2], argc == 4 ? atoi(argv[3]) : 0));
+	return 0;
+}
