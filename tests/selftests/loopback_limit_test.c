@@ -67,21 +67,6 @@ TEST_F(loopback, queue_sizes)
 	EXPECT_EQ(EINVAL, ibv_resize_cq(sender.cq, max.max_cqe + 1));
 }
 
-TEST_F(loopback, pd_count)
-{
-	int max = limits().max_pd, n = 0;
-	struct ibv_pd **pds = calloc(max + 1, sizeof(*pds));
-
-	while (n <= max && (pds[n] = ibv_alloc_pd(sender.pd->context)))
-		n++;
-	ASSERT_EQ(ENOMEM, errno);
-	/* The kernel has a few of its own. */
-	ASSERT_TRUE(n < max && n > max - 16);
-	while (n)
-		ASSERT_EQ(0, ibv_dealloc_pd(pds[--n]));
-	device_close(device_open("loop"));
-}
-
 TEST_F(loopback, multicast_group_size)
 {
 	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x43 } };

@@ -49,6 +49,8 @@ for test in tag_bw ucp_put_bw ucp_get; do
 	run "ucx_perftest -t $test" "$LOOP_DEV" ucx $test
 done
 
+check "the limit on PDs" pd-limit "$LOOP_DEV"
+
 check "a device on lo, after rxe and siw" rdma link add on_lo type loopback netdev lo
 run "ibv_rc_pingpong on lo" on_lo pingpong on_lo ibv_rc_pingpong
 for address in 127.0.0.1 ::1; do
