@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-.PHONY: help demo test test-debug lint bench shell kernels refresh
+.PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
@@ -23,6 +23,10 @@ test: ## run the tests: ours on the debug kernel, bulk and outside suites on the
 
 test-debug: ## run all of those on the debug kernel (slow)
 	@scripts/test --debug
+
+test-nfs: ## run NFS/RDMA under every strategy, device and version, with large files
+	@scripts/build-selftests
+	@VM_TIMEOUT=7200 scripts/vm -- /opt/selftests/rdma/nfs_rdma.sh --full
 
 lint: ## check patches against sources; checkpatch, W=1, sparse, kernel-doc, shellcheck
 	@scripts/test lint

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The FMR pool's kernel API: the life of a pool. fmr_pool.h has the life of a
+ * mapping.
+ */
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+
+#include "fmr_pool.h"
+
+struct workqueue_struct *fmr_pool_wq;
+
+static const struct ib_fmr_cache_ops fmr_cache_ops = {
+	.match = fmr_match,
+	.evict = fmr_evict,
+};
+
+static int check_param(struct ib_qp *qp, const struct ib_fmr_pool_param *param)
+{
+	const struct ib_device_attr *attrs = &qp->device->attrs;
+
+	if (!(attrs->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    !attrs->max_fast_reg_page_list_len)
+		return -EOPNOTSUPP;
+	/* The timer needs completions that nobody has to poll for. */
+	if (qp->qp_type != IB_QPT_RC || !qp->send_cq->wc ||
+	    qp->send_cq->poll_ctx == IB_POLL_DIRECT)
+		return -EINVAL;
+	if (!in_range(param->pool_size, 1, attrs->max_mr) ||
+	    !in_range(param->max_pages, 1, attrs->max_fast_reg_page_list_len))
+		return -EINVAL;
+	return 0;
+}
+
+static struct fmr *fmr_alloc(struct ib_fmr_pool *pool)
+{
+	unsigned int max_pages = pool->param.max_pages;
+	struct fmr *fmr __free(kvfree) =
+		kvzalloc(struct_size(fmr, sg, max_pages), GFP_KERNEL);
+
+	if (!fmr)
+		return ERR_PTR(-ENOMEM);
+	fmr->mr = ib_alloc_mr(pool->qp->pd, IB_MR_TYPE_MEM_REG, max_pages);
+	if (IS_ERR(fmr->mr))
+		return ERR_CAST(fmr->mr);
+
+	fmr->pool = pool;
+	sg_init_table(fmr->sg, max_pages);
+	return_ptr(fmr);
+}
+
+static void free_pool(struct ib_fmr_pool *pool)
+{
+	unsigned int i;
+
+	ib_fmr_cache_destroy(&pool->cache);
+	for (i = 0; i < pool->param.pool_size && pool->fmrs[i]; i++) {
+		fmr_deregister(pool->fmrs[i]);
+		kvfree(pool->fmrs[i]);
+		cond_resched();
+	}
+	kvfree(pool);
+}
+
+/**
+ * ib_create_fmr_pool - Create a pool of fast-registration MRs for one QP
+ * @qp: An RC QP, with IB_FMR_POOL_SEND_WRS to spare. Its send CQ comes from
+ *	ib_alloc_cq(), and is not IB_POLL_DIRECT.
+ * @param: IB_FMR_POOL_DEFAULTS, changed as needed
+ *
+ * Return: The pool, or an ERR_PTR: -EOPNOTSUPP if the device has no fast
+ * registration, -EINVAL for an unfit QP or a parameter that is 0 or too large,
+ * or an allocation's error.
+ */
+struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
+				       const struct ib_fmr_pool_param *param)
+{
+	const struct ib_fmr_cache_limits limits = {
+		.size = param->pool_size,
+		.watermark = min(param->dirty_watermark, param->pool_size),
+		.timeout_ms = param->dirty_timeout_ms,
+	};
+	struct ib_fmr_pool *pool;
+	int ret;
+
+	ret = check_param(qp, param);
+	if (ret)
+		return ERR_PTR(ret);
+
+	pool = kvzalloc(struct_size(pool, fmrs, param->pool_size), GFP_KERNEL);
+	if (!pool)
+		return ERR_PTR(-ENOMEM);
+	ret = ib_fmr_cache_init(&pool->cache, &fmr_cache_ops, &limits,
+				fmr_pool_wq);
+	if (ret) {
+		kvfree(pool);
+		return ERR_PTR(ret);
+	}
+	pool->qp = qp;
+	pool->param = *param;
+	spin_lock_init(&pool->lock);
+	INIT_LIST_HEAD(&pool->free);
+	fmr_init_unmap(pool);
+
+	while (pool->nr_free < param->pool_size) {
+		struct fmr *fmr = fmr_alloc(pool);
+
+		if (IS_ERR(fmr)) {
+			free_pool(pool);
+			return ERR_CAST(fmr);
+		}
+		pool->fmrs[pool->nr_free++] = fmr;
+		list_add_tail(&fmr->link, &pool->free);
+		cond_resched();
+	}
+	return pool;
+}
+EXPORT_SYMBOL_GPL(ib_create_fmr_pool);
+
+/**
+ * ib_flush_fmr_pool - Invalidate every lazy mapping that nobody uses
+ * @pool: The pool
+ *
+ * On return their keys are dead and their pages released, even if the QP has
+ * failed. Do not call this from a completion handler.
+ */
+void ib_flush_fmr_pool(struct ib_fmr_pool *pool)
+{
+	ib_fmr_cache_flush(&pool->cache);
+	flush_work(&pool->stale_work);
+}
+EXPORT_SYMBOL_GPL(ib_flush_fmr_pool);
+
+/**
+ * ib_destroy_fmr_pool - Kill every key of a pool, and free it
+ * @pool: The pool. No other call on it may be running, and its QP must still
+ *	exist.
+ *
+ * This waits for the unmaps in flight and for their callbacks. Mappings that
+ * the consumer still holds go too. As work requests may be using those, the QP
+ * is then drained first, which leaves it in the error state.
+ */
+void ib_destroy_fmr_pool(struct ib_fmr_pool *pool)
+{
+	bool drain = false;
+	unsigned int i;
+
+	wait_var_event(&pool->unmapping, !atomic_read(&pool->unmapping));
+	ib_flush_fmr_pool(pool);
+
+	for (i = 0; i < pool->param.pool_size; i++) {
+		struct fmr *fmr = pool->fmrs[i];
+
+		if (fmr->state == FMR_FREE || fmr->state == FMR_STALE)
+			continue;
+		if (fmr->lazy)
+			ib_fmr_cache_remove(&pool->cache, &fmr->entry);
+		drain |= fmr->state != FMR_PREPARED;
+	}
+	if (drain)
+		ib_drain_sq(pool->qp);
+	free_pool(pool);
+}
+EXPORT_SYMBOL_GPL(ib_destroy_fmr_pool);
+
+/**
+ * ib_fmr_pool_get_stats - Read a pool's counters
+ * @pool: The pool
+ * @stats: Filled in
+ */
+void ib_fmr_pool_get_stats(struct ib_fmr_pool *pool,
+			   struct ib_fmr_pool_stats *stats)
+{
+	struct ib_fmr_cache_stats cache;
+
+	ib_fmr_cache_get_stats(&pool->cache, &cache);
+	stats->hits = cache.hits;
+	stats->misses = cache.misses;
+	stats->evictions = cache.evictions;
+	stats->flushes = cache.flushes;
+	stats->dirty = cache.idle_entries;
+	stats->invalidations = atomic64_read(&pool->invalidations);
+
+	guard(spinlock_irqsave)(&pool->lock);
+	stats->registrations = pool->registrations;
+	stats->free = pool->nr_free;
+}
+EXPORT_SYMBOL_GPL(ib_fmr_pool_get_stats);
+
+static int __init fmr_pool_init(void)
+{
+	/* Writeback to network storage can be waiting for a free MR. */
+	fmr_pool_wq = alloc_workqueue("ib_fmr_pool", WQ_UNBOUND | WQ_MEM_RECLAIM,
+				      0);
+	return fmr_pool_wq ? 0 : -ENOMEM;
+}
+module_init(fmr_pool_init);
+
+static void __exit fmr_pool_exit(void)
+{
+	destroy_workqueue(fmr_pool_wq);
+}
+module_exit(fmr_pool_exit);
+
+MODULE_DESCRIPTION("Pool of fast memory registrations for RDMA");
+MODULE_LICENSE("GPL");

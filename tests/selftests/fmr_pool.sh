@@ -1,0 +1,63 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The FMR pool's cache policy, and its kernel API on each of RDMA_DRIVERS.
+
+# shellcheck source=scratch_device.sh source-path=SCRIPTDIR
+. "$(dirname "$0")/scratch_device.sh"
+# shellcheck source=/dev/null
+. "$(dirname "$0")/../kselftest/ktap_helpers.sh"
+
+kunit=/sys/kernel/debug/kunit
+
+# suite_passed NAME: every case ran, and none failed.
+suite_passed()
+{
+	local results
+
+	results=$(<"$kunit/$1/results") || return
+	echo "# ${results//$'\n'/$'\n'# }"
+	[[ $results == *"ok 1 $1"* && $results != *"not ok"* && $results != *SKIP* ]]
+}
+
+test_policy()
+{
+	modprobe fmr_cache_test && suite_passed ib_fmr_cache
+}
+
+done_or_waiting()
+{
+	! kill -0 "$1" 2>/dev/null ||
+		grep -qs Y /sys/module/fmr_pool_test/parameters/awaiting_removal
+}
+
+# The module's last case waits for its device to be removed.
+test_api()
+{
+	modprobe fmr_pool_test address="$SCRATCH_ADDR" removal=Y &
+	wait_until done_or_waiting $!
+	scratch_del
+	wait $! && suite_passed ib_fmr_pool
+}
+
+ktap_print_header
+skip_unless "needs root" test "$EUID" = 0
+skip_unless "needs the test modules" modprobe -an fmr_cache_test fmr_pool_test
+trap scratch_del EXIT
+read -ra drivers <<<"$RDMA_DRIVERS"
+ktap_set_plan $((1 + ${#drivers[@]}))
+
+ktap_test_result "cache policy" test_policy
+rmmod fmr_cache_test
+
+for driver in "${drivers[@]}"; do
+	if scratch_add "$driver"; then
+		ktap_test_result "kernel API on $driver" test_api
+		rmmod fmr_pool_test
+	else
+		ktap_test_skip "kernel API on $driver: no such driver"
+	fi
+	scratch_del
+done
+
+modprobe -r fmr_link
+ktap_finished
