@@ -10,7 +10,8 @@ debian_mirror() {
 	local mirror=${DEBIAN_MIRROR-}
 	# shellcheck disable=SC2016
 	: "${mirror:=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}"
-	echo "${mirror:-http://deb.debian.org/debian}"
+	[[ $mirror ]] || die "apt knows no Debian mirror: run apt-get update, or set DEBIAN_MIRROR"
+	echo "$mirror"
 }
 
 # The host's proxy and clock settings, for an apt that has its own root.

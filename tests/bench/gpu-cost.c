@@ -16,6 +16,7 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -200,6 +201,16 @@ struct stream {
 	atomic_int completed;
 };
 
+/* On one CPU, a revoke would be timed across the writer's time slices. */
+static void run_on(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	CHECK(!sched_setaffinity(0, sizeof(set), &set));
+}
+
 static void *write_until_revoked(void *arg)
 {
 	struct stream *stream = arg;
@@ -228,7 +239,9 @@ static double time_busy(void)
 	pthread_t writer;
 	double seconds;
 
+	run_on(1);
 	CHECK(!pthread_create(&writer, NULL, write_until_revoked, &stream));
+	run_on(0);
 	while (!stream.completed)
 		;
 	/* Somewhere inside the next transfer, not between two. */
