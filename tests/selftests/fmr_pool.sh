@@ -42,7 +42,11 @@ test_api()
 ktap_print_header
 skip_unless "needs root" test "$EUID" = 0
 skip_unless "needs the test modules" modprobe -an fmr_cache_test fmr_pool_test
-trap scratch_del EXIT
+# An idle CPU would sit on freed packets, and so on the pages that siw sent.
+defer_max=/proc/sys/net/core/skb_defer_max
+saved_defer_max=$(<$defer_max)
+trap 'scratch_del; echo "$saved_defer_max" >$defer_max' EXIT
+echo 0 >$defer_max
 read -ra drivers <<<"$RDMA_DRIVERS"
 ktap_set_plan $((1 + ${#drivers[@]}))
 

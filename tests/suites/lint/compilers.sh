@@ -28,7 +28,11 @@ directory_is_clean() {
 	local status=0
 	local -a objects
 	mapfile -t objects < <(sed -n "s|^$1/\([^/]*\)\.c$|\1.o|p" "$tmp/new")
-	compile "$tree/$1" "${objects[@]}" || status=$?
+	if [[ -f $tree/$1/Makefile ]]; then
+		compile "$tree/$1" "${objects[@]}" || status=$?
+	else
+		compile "$tree/${1%/*}" "${objects[@]/#/${1##*/}/}" || status=$?
+	fi
 	cat "$tmp/compile.log"
 	((status == 0))
 	[[ $(grep -ciE '\b(warning|error):' "$tmp/compile.log") == 0 ]]

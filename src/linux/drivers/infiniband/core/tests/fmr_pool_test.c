@@ -47,6 +47,15 @@ static struct ib_qp *owner_qp(struct fixture *f)
 	return f->link->owner.id->qp;
 }
 
+/* siw lends pages to TCP, which keeps them until they are acknowledged. */
+static int wait_for_last_reference(struct page *page)
+{
+	int count;
+
+	return read_poll_timeout(page_count, count, count == 1, USEC_PER_MSEC,
+				 jiffies_to_usecs(FMR_LINK_TIMEOUT), false, page);
+}
+
 static void destroy_pool(struct fixture *f)
 {
 	unsigned int i;
@@ -58,7 +67,7 @@ static void destroy_pool(struct fixture *f)
 
 	KUNIT_EXPECT_EQ(f->test, atomic_read(&owner_qp(f)->pd->usecnt), f->pd_users);
 	for (i = 0; i < FMR_LINK_PAGES; i++)
-		KUNIT_EXPECT_EQ(f->test, page_count(f->pages[i]), 1);
+		KUNIT_EXPECT_EQ(f->test, wait_for_last_reference(f->pages[i]), 0);
 }
 
 /* Applies changes to f->param. */
@@ -83,9 +92,10 @@ static int fixture_init(struct kunit *test)
 
 	f->memory = vmalloc(FMR_LINK_BYTES);
 	KUNIT_ASSERT_NOT_NULL(test, f->memory);
-	memset(f->memory, UNTOUCHED, FMR_LINK_BYTES);
-	for (i = 0; i < FMR_LINK_PAGES; i++)
+	for (i = 0; i < FMR_LINK_PAGES; i++) {
+		memset(f->memory + i * PAGE_SIZE, UNTOUCHED, PAGE_SIZE);
 		f->pages[i] = vmalloc_to_page(f->memory + i * PAGE_SIZE);
+	}
 
 	f->link = fmr_link_create(address);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, f->link);

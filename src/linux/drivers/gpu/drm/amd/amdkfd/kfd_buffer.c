@@ -14,7 +14,13 @@ static DEFINE_HASHTABLE(buffers, 8);
 /* Nests inside kfd_process.mutex, and is held across freed(). */
 static DEFINE_MUTEX(buffers_lock);
 
-DEFINE_FREE(kfd_process, struct kfd_process *, if (_T) kfd_unref_process(_T));
+static void put_process(struct kfd_process *p)
+{
+	if (p)
+		kfd_unref_process(p);
+}
+
+DEFINE_FREE(kfd_process, struct kfd_process *, put_process(_T))
 
 static struct kgd_mem *find_mem(struct kfd_process *p, u64 va,
 				struct kfd_buffer *buffer)
