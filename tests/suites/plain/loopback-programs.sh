@@ -30,7 +30,7 @@ ucx() {
 
 for program in ib_{send,write,read,atomic}_{bw,lat}; do
 	run "$program" "$LOOP_DEV" perftest "$program"
-	run "$program -R" "$LOOP_DEV" perftest "$program" -R
+	run "$program -R" "$LOOP_DEV" timeout "$limit" perftest-pair "$LOOP_ADDR" "$program" -n 200
 done
 for options in '-c UC' '-c UD' '-e' '--use-srq' '-b -q 4 -l 8 -s 64'; do
 	# shellcheck disable=SC2086 # a list of options
