@@ -11,7 +11,7 @@ export_folder() {
 	machine+=(-virtfs "local,path=$1,mount_tag=$1,security_model=none,multidevs=remap${2-}")
 }
 
-# describe_machine FLAVOUR: set $machine to QEMU's arguments.
+# describe_machine FLAVOUR [BOOT_ARGUMENT...]: set $machine to QEMU's arguments.
 describe_machine() {
 	local port bar=memory-backend-ram
 	local -a cmdline=(
@@ -27,11 +27,8 @@ describe_machine() {
 		'memmap=768M!4096M,512M!4992M,64M!5632M'
 		# Device memory that is not on PCI.
 		'memmap=4M$5504M'
+		"${@:2}"
 	)
-
-	# SLUB's per-CPU sheaves keep stale pointers to allocated objects, which
-	# hide leaks from kmemleak. A cache with a debug flag has no sheaves.
-	[[ $1 != debug ]] || cmdline+=(slab_debug=P)
 
 	machine=(-nodefaults -no-user-config -display none -nic none -no-reboot
 		-M q35 -smp 2 -m 3648M -cpu "$cpu" -kernel "opt/$1/bzImage" -serial file:console)

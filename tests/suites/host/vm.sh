@@ -31,4 +31,5 @@ check "silence fails" fails_with 125 'without a result' \
 check "a hang fails" fails_with 125 'no result after 1 seconds' \
 	env VM_TIMEOUT=1 scripts/vm -- sleep infinity
 check "a missing share is refused" fails_with 1 'needs a directory' scripts/vm --share "$tmp/absent" -- true
+check "an unknown flavour is refused" fails_with 1 "no 'absent' kernel" scripts/vm --flavour absent -- true
 finish

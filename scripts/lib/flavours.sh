@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2016 # the variables are for the caller, and the dollars for make
+# The test machine's kernels, and what sets each apart from the plain one.
+
+# select_flavour NAME: set $flavour, and its extra $fragments of configuration,
+# $make_arguments and $boot_arguments.
+select_flavour() {
+	flavour=$1 fragments=() make_arguments=() boot_arguments=()
+	case $flavour in
+	plain) ;;
+	debug)
+		fragments=("$repo"/kconfig-fragments/debug*.config)
+		# SLUB's per-CPU sheaves keep stale pointers to allocated objects, which
+		# hide leaks from kmemleak. A cache with a debug flag has no sheaves.
+		boot_arguments=(slab_debug=P)
+		;;
+	kcsan)
+		fragments=("$repo/tests/kcsan.config")
+		make_arguments=('KCSAN_SANITIZE=$(if $(filter drivers/infiniband/%,$(obj)),y,n)')
+		# With so little instrumented, watch more often. Go on after a report.
+		boot_arguments=(kcsan.early_enable=1 kcsan.skip_watch=251 panic_on_warn=0)
+		;;
+	*) die "there is no '$flavour' kernel; scripts/lib/flavours.sh lists them" ;;
+	esac
+}
