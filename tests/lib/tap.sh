@@ -43,3 +43,6 @@ fails_with() {
 
 # prints REGEX COMMAND...
 prints() { fails_with 0 "$@"; }
+
+# expect_none WHAT: fail, and show standard input, unless that is empty.
+expect_none() { awk -v what="$1" '{ print what ": " $0 } END { exit NR > 0 }'; }

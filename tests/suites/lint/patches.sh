@@ -16,7 +16,7 @@ trailers() {
 
 # checkpatch is slow, so remember which texts it has found clean.
 verdict_file() {
-	echo "$cache/checkpatch/$(cat "$1" "$tree/scripts/checkpatch.pl" - <<<$ignored | digest)"
+	echo "$cache/checkpatch/$(cat "$1" "$tree/scripts/checkpatch.pl" - <<<"$ignored" | digest)"
 }
 
 verdict() {
