@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 .PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
+.PHONY: check-system dist mail
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
@@ -9,10 +10,11 @@ override PEER_MEM_CACHE := $(value PEER_MEM_CACHE)
 export KERNEL_SRC PEER_MEM_CACHE
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14 | sed 's/^/make /'
 	@echo
 	@echo 'KERNEL_SRC=DIR      build from your Linux 7.3.y tree, which is only read'
 	@echo 'PEER_MEM_CACHE=DIR  keep downloads and builds there'
+	@echo 'SIGNOFF=1           "make mail" adds your Signed-off-by'
 	@echo 'scripts/apply TREE patches your own kernel; scripts/vm runs your own command.'
 
 demo: ## boot the patched kernel and run RDMA to and from a BAR and a DAX file
@@ -46,3 +48,12 @@ kernels: ## build the plain and debug kernels and the guest's root, and run noth
 
 refresh: ## rebuild patches/ from src/ and tests/selftests/
 	@scripts/refresh
+
+check-system: ## say what works on this machine, and how to get the rest
+	@scripts/check-system
+
+dist: ## make a tarball of the last commit
+	@scripts/dist
+
+mail: ## write the postings to outgoing/; nothing is sent
+	@scripts/mail $(if $(filter 1,$(value SIGNOFF)),--signoff)

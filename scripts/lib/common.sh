@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # the variables are for the caller
 # What every script on the host needs: paths, messages, stamps and the cache.
+[[ $(type -t start_output) != function ]] || return 0
 set -euo pipefail
 shopt -s nullglob inherit_errexit
 export LC_ALL=C
@@ -33,6 +34,11 @@ unix_lines() { sed -s -e '1s/^\xef\xbb\xbf//; s/\r$//; s/\r/\n/g' -e "\$a\\" "$@
 
 # clean_lines FILE...: the same without comments, padding and blank lines.
 clean_lines() { unix_lines "$@" | sed -E 's/(^|\s)#.*//; s/^\s+|\s+$//g; /^$/d'; }
+
+# The paths of the fragments that suit any machine: one for each feature.
+feature_fragments() {
+	printf '%s\n' "$repo"/kconfig-fragments/*.config | grep -vE '/(vm|debug[^/]*)\.config$'
+}
 
 digest() { sha256sum | cut -c1-32; }
 

@@ -100,6 +100,10 @@ makefile_version() {
 	sed -nE '1,10s/^(VERSION|PATCHLEVEL|SUBLEVEL) = ([0-9]+).*/\2/p' | paste -sd.
 }
 
+rdma_core_version() {
+	git -C "$cache/rdma-core" show base:CMakeLists.txt | sed -n 's/^set(PACKAGE_VERSION "\(.*\)")/\1/p'
+}
+
 # require_kernel_tree DIR
 require_kernel_tree() {
 	local found
