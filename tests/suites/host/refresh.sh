@@ -146,6 +146,22 @@ patched_user_tree() {
 	diff -r -x .git "$KERNEL_SRC" "$(scripts/sync-tree)"
 }
 
+rebasing() {
+	KERNEL_SRC=$tmp/newer
+	cp -a "$tmp/pristine" "$KERNEL_SRC"
+	sed -i 's/^PATCHLEVEL = 3/PATCHLEVEL = 4/' "$KERNEL_SRC/Makefile"
+	echo 21 >>"$KERNEL_SRC/Kbuild"
+	echo 7.4.0 >base-version
+	fails_with 1 'resolve the conflict' scripts/checkout-series "$work"
+	fails_with 1 'Rejected hunk' git -C "$work" apply --reject .git/rebase-apply/patch
+	echo two >>"$work/Kbuild"
+	git -C "$work" add Kbuild "$selftests"
+	git -C "$work" am --continue
+	scripts/import-series "$work"
+	[[ $(<base-version) == 7.4.1 ]]
+	grep -qx ' 21' patches/0002-Add-two.patch
+}
+
 check "commits become patches, sources and a MAINTAINERS snippet" make_toy
 check "an edited source changes its patch alone" in_copy source_edit
 check "the user's git configuration changes nothing" in_copy any_git_configuration
@@ -158,4 +174,5 @@ check "a stale work tree is refused" in_copy stale_checkout
 check "the rdma-core series works alike" in_copy second_series
 check "syncing touches only changed files, and never KERNEL_SRC" in_copy only_changed_files
 check "KERNEL_SRC may have the series applied" in_copy patched_user_tree
+check "a rebase with a conflict" in_copy rebasing
 finish
