@@ -97,8 +97,14 @@ static void put_free(struct fmr *fmr)
 
 	guard(spinlock_irqsave)(&pool->lock);
 	fmr->state = FMR_FREE;
-	/* Taking the MRs in turn keeps an old key from coming round soon. */
-	list_add_tail(&fmr->link, &pool->free);
+	/*
+	 * An MR is reused while it is warm, until its tags run out. It then waits
+	 * for all the others, which keeps an old key from coming round soon.
+	 */
+	if (ib_inc_rkey(fmr->mr->rkey) > fmr->mr->rkey)
+		list_add(&fmr->link, &pool->free);
+	else
+		list_add_tail(&fmr->link, &pool->free);
 	pool->nr_free++;
 }
 
