@@ -71,6 +71,17 @@ TEST_F(device, unbind)
 	rig_close(&self->rig);
 }
 
+static void reset(const char *name)
+{
+	CHECK(write_text(format("/sys/bus/pci/devices/%s/reset", name), "1"));
+}
+
+TEST_F(device, reset)
+{
+	expect_revocation(_metadata, self, reset);
+	rig_close(&self->rig);
+}
+
 TEST_F(device, remove)
 {
 	struct rig *rig = &self->rig;

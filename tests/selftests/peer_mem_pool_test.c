@@ -231,11 +231,11 @@ FIXTURE_TEARDOWN(file)
 	pool_close();
 }
 
-TEST_F(file, fsync_of_new_data_evicts)
+TEST_F(file, fsync_leaves_the_same_blocks)
 {
 	buffer_fill(self->buf);
 	ASSERT_EQ(0, fsync(self->buf->fd));
-	ASSERT_FALSE(pool_hits(&self->rig, self->buf));
+	ASSERT_TRUE(pool_hits(&self->rig, self->buf));
 	EXPECT_TRUE(mr_works(&self->rig, self->buf));
 }
 

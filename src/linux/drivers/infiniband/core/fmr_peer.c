@@ -68,7 +68,8 @@ static void entry_free(struct region_entry *entry)
 {
 	if (entry->region)
 		ib_peer_region_destroy(entry->region);
-	mmu_interval_notifier_remove(&entry->notifier);
+	if (entry->notifier.mm)
+		mmu_interval_notifier_remove(&entry->notifier);
 	kfree(entry);
 }
 
@@ -117,7 +118,10 @@ static bool mapping_changed(struct mmu_interval_notifier *notifier,
 		container_of(notifier, struct region_entry, notifier);
 
 	mmu_interval_set_seq(notifier, seq);
-	/* A client's own faults and fsync come before there is a region. */
+	/* Write-back changes neither the memory nor the rights to it. */
+	if (change->event == MMU_NOTIFY_PROTECTION_PAGE)
+		return true;
+	/* A client's own faults come before there is a region. */
 	if (READ_ONCE(entry->region) || change->event == MMU_NOTIFY_UNMAP)
 		ib_fmr_cache_remove(&fmr_peer_cache, &entry->base);
 	return true;
@@ -140,7 +144,7 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	unsigned long length = PAGE_ALIGN(key->addr + key->size) - start;
 	struct ib_peer_region *region;
 	struct region_entry *entry;
-	int ret;
+	int ret = 0;
 
 	entry = kzalloc_obj(*entry, GFP_KERNEL_ACCOUNT);
 	if (!entry)
@@ -148,8 +152,9 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	entry->key = *key;
 	ib_fmr_cache_entry_init(&entry->base, hash, length >> PAGE_SHIFT);
 
-	ret = mmu_interval_notifier_insert(&entry->notifier, key->mm, start,
-					   length, &notifier_ops);
+	if (list)
+		ret = mmu_interval_notifier_insert(&entry->notifier, key->mm,
+						   start, length, &notifier_ops);
 	if (ret) {
 		kfree(entry);
 		return ERR_PTR(ret);

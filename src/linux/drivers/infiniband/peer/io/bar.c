@@ -3,8 +3,8 @@
  * io_peer_mem: PCI BARs mapped through sysfs, procfs or /dev/mem.
  *
  * Such a mapping is a fixed window on physical addresses, so the range needs
- * neither the mapping nor the file. It lasts until the BAR changes hands or
- * moves. The PCI core does not zap the mapping then, so we ask to be told.
+ * neither the mapping nor the file. It lasts until the BAR changes hands, moves
+ * or is reset. No page table tells of that, so we ask the PCI core.
  */
 #include "io_peer.h"
 
@@ -171,10 +171,34 @@ static int bus_event(struct notifier_block *nb, unsigned long action, void *dev)
 	}
 }
 
-static int release_event(struct notifier_block *nb, unsigned long resno,
-			 void *pdev)
+static bool lost_bar_below(struct pci_dev *pdev, struct pci_dev *bridge)
 {
-	return resno < PCI_STD_NUM_BARS ? revoke_device(pdev) : NOTIFY_DONE;
+	struct pci_dev *above = pci_upstream_bridge(pdev);
+	int bar;
+
+	while (above && above != bridge)
+		above = pci_upstream_bridge(above);
+	for (bar = 0; above && bar < PCI_STD_NUM_BARS; bar++)
+		if (pci_resource_flags(pdev, bar) & IORESOURCE_MEM &&
+		    !resource_assigned(pci_resource_n(pdev, bar)))
+			return true;
+	return false;
+}
+
+static int release_event(struct notifier_block *nb, unsigned long resno,
+			 void *owner)
+{
+	struct pci_dev *pdev = NULL;
+
+	if (resno < PCI_STD_NUM_BARS)
+		return revoke_device(owner);
+
+	/* A bridge's window takes the BARs in it along. */
+	if (pci_is_bridge(owner))
+		for_each_pci_dev(pdev)
+			if (lost_bar_below(pdev, owner))
+				revoke_device(pdev);
+	return NOTIFY_OK;
 }
 
 static struct notifier_block bus_notifier = { .notifier_call = bus_event };

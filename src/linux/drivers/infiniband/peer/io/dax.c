@@ -9,11 +9,13 @@
 #include "io_peer.h"
 
 #include <linux/dax.h>
+#include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/memremap.h>
 #include <linux/slab.h>
 
 #define PIN_BATCH (PAGE_SIZE / sizeof(struct page *))
+#define DETACH_TIMEOUT (5 * HZ)
 
 /* A pin does not keep the struct page alive. A pagemap reference does. */
 struct pgmap_ref {
@@ -154,12 +156,25 @@ static int pin_range(struct io_peer_range *range, struct range *unsynced)
 	return 0;
 }
 
+/* As a write fault would, which writes through an MR never take. */
+static void update_time(const struct io_peer_range *range, struct file *file)
+{
+	struct super_block *sb = file_inode(file)->i_sb;
+
+	if (!range->req.writable ||
+	    !__sb_start_write_trylock(sb, SB_FREEZE_PAGEFAULT))
+		return;
+	file_update_time(file);
+	sb_end_pagefault(sb);
+}
+
 static void dax_put(struct io_peer_range *range)
 {
+	bool in_layout_break = !io_peer_unwatch(&range->watch);
 	struct pgmap_ref *ref, *next;
 	unsigned int i;
 
-	io_peer_unwatch(&range->watch);
+	io_peer_unwatch(&range->sb_watch);
 	list_for_each_entry(ref, &range->pgmaps, link)
 		io_peer_unwatch(&ref->watch);
 
@@ -174,8 +189,12 @@ static void dax_put(struct io_peer_range *range)
 		put_dev_pagemap(ref->watch.owner);
 		kfree(ref);
 	}
-	if (range->file)
-		fput(range->file);
+	if (!range->file)
+		return;
+	/* Its caller may be in a transaction, and sets the time itself. */
+	if (!in_layout_break)
+		update_time(range, range->file);
+	fput(range->file);
 }
 
 static struct file *get_mapped_file(const struct io_peer_range *range)
@@ -213,6 +232,16 @@ static int pin_file(struct io_peer_range *range)
 	return ret;
 }
 
+/* Freezing either finds the watch, or holds up the registration. */
+static int pin_file_for_writing(struct io_peer_range *range)
+{
+	struct super_block *sb = file_inode(range->file)->i_sb;
+
+	guard(super_write)(sb);
+	io_peer_watch(&range->sb_watch, range, sb);
+	return pin_file(range);
+}
+
 static int dax_get(struct io_peer_range *range)
 {
 	struct file *file = get_mapped_file(range);
@@ -224,7 +253,7 @@ static int dax_get(struct io_peer_range *range)
 	range->file = file;
 	range->persistent = device_is_synchronous(file_inode(file));
 	INIT_LIST_HEAD(&range->pgmaps);
-	ret = pin_file(range);
+	ret = range->req.writable ? pin_file_for_writing(range) : pin_file(range);
 	if (ret)
 		dax_put(range);
 	return ret;
@@ -233,20 +262,8 @@ static int dax_get(struct io_peer_range *range)
 /* Without the file, an idle range cannot keep its file system busy. */
 static void dax_suspend(struct io_peer_range *range)
 {
+	update_time(range, range->file);
 	fput(io_peer_swap_file(range, NULL));
-}
-
-/* The write faults of a new registration would have done this. */
-static int try_update_time(struct file *file)
-{
-	struct super_block *sb = file_inode(file)->i_sb;
-	int ret;
-
-	if (!sb_start_write_trylock(sb))
-		return -EAGAIN;
-	ret = file_update_time(file);
-	sb_end_write(sb);
-	return ret;
 }
 
 /* Waits for no lock, since its holder may be waiting for our pins. */
@@ -260,8 +277,7 @@ static int dax_resume(struct io_peer_range *range)
 	inode = file_inode(file);
 	if (inode != range->watch.owner)
 		return -ESTALE;
-	if (range->req.writable && try_update_time(file))
-		return -EAGAIN;
+	update_time(range, file);
 
 	/* A clone that found the file unused is about to revoke the range. */
 	if (!inode_trylock_shared(inode))
@@ -281,9 +297,13 @@ const struct io_peer_kind io_peer_dax = {
 /*
  * ext4 goes on pointing at the pages of an open file when their device is
  * removed. Since it may be we who kept the file open, detach it from them.
+ *
+ * A racing deregistration soon drops its pins. Other references, such as those
+ * of a pipe, are in the hands of users, and are not waited for without end.
  */
 static void revoke_pgmap(struct dev_pagemap *pgmap)
 {
+	unsigned long deadline = jiffies + DETACH_TIMEOUT;
 	struct file *file;
 
 	while ((file = io_peer_get_watching_file(pgmap))) {
@@ -292,7 +312,9 @@ static void revoke_pgmap(struct dev_pagemap *pgmap)
 		inode_lock(inode);
 		filemap_invalidate_lock(inode->i_mapping);
 		io_peer_revoke(inode);
-		dax_break_layout_final(inode);
+		while (dax_break_layout_inode(inode, NULL) &&
+		       time_before(jiffies, deadline))
+			msleep(20);
 		filemap_invalidate_unlock(inode->i_mapping);
 		inode_unlock(inode);
 		fput(file);
@@ -306,6 +328,7 @@ static int pin_event(struct notifier_block *nb, unsigned long event, void *data)
 
 	switch (event) {
 	case DAX_PIN_BREAK_LAYOUT:
+	case DAX_PIN_FREEZE:
 		io_peer_revoke(data);
 		break;
 	case DAX_PIN_QUERY:

@@ -43,7 +43,7 @@ struct io_peer_kind {
 	bool is_iomem;
 };
 
-/* Invalidates @range when the inode, pagemap or pci_dev in @owner says so. */
+/* Invalidates @range when @owner, a file system object or device, says so. */
 struct io_peer_watch {
 	struct hlist_node node;
 	void *owner;
@@ -65,6 +65,7 @@ struct io_peer_watch {
  * @watch: On @pdev, or on the inode of @file
  * @pdev: BAR: the device
  * @file: DAX: the file, or NULL while the range is suspended
+ * @sb_watch: DAX: on the file system, if the range is writable
  * @pgmaps: DAX: the devices that it lies on
  * @notifier: PFN map: reports changes to the mapping
  * @armed: PFN map: @runs are in use, so a change must invalidate them
@@ -85,6 +86,7 @@ struct io_peer_range {
 	struct io_peer_watch watch;
 	struct pci_dev *pdev;
 	struct file *file;
+	struct io_peer_watch sb_watch;
 	struct list_head pgmaps;
 	struct mmu_interval_notifier notifier;
 	bool armed;
@@ -104,10 +106,14 @@ struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 /* watch.c */
 void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
 		   void *owner);
-void io_peer_unwatch(struct io_peer_watch *watch);
+bool io_peer_unwatch(struct io_peer_watch *watch);
 struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file);
 struct file *io_peer_get_watching_file(const void *owner);
 void io_peer_revoke(const void *owner);
+
+/* ioremap.c */
+void __iomem *io_peer_ioremap(const struct phys_vec *run, pgprot_t prot);
+void io_peer_iounmap(const struct phys_vec *run, void __iomem *addr);
 
 /* map.c */
 int io_peer_add_run(struct io_peer_range *range, phys_addr_t paddr, size_t len);

@@ -73,7 +73,8 @@ void io_peer_cpu_unmap(void *context)
 	unsigned int i;
 
 	for (i = 0; i < range->nr_runs && range->extents[i].addr.is_iomem; i++)
-		iounmap(range->extents[i].addr.vaddr_iomem);
+		io_peer_iounmap(&range->runs[i],
+				range->extents[i].addr.vaddr_iomem);
 	kvfree(range->extents);
 }
 
@@ -87,7 +88,7 @@ static int map_extent(const struct io_peer_range *range,
 		return 0;
 	}
 
-	io = ioremap_prot(run->paddr, run->len, range->prot);
+	io = io_peer_ioremap(run, range->prot);
 	if (!io)
 		return io_peer_refuse(range, -ENOMEM, "ioremap failed");
 	iosys_map_set_vaddr_iomem(addr, io);
@@ -219,7 +220,7 @@ int io_peer_dma_map(struct sg_table *sgt, void *context, struct device *dev,
 	return 0;
 }
 
-/* DMA can land in the CPU's caches, and fsync does not know of it. */
+/* DMA can land in the CPU's caches. */
 void io_peer_write_back(const struct io_peer_range *range)
 {
 	unsigned int i;

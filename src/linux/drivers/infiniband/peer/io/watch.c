@@ -20,10 +20,15 @@ void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
 	hash_add(watches, &watch->node, (unsigned long)owner);
 }
 
-void io_peer_unwatch(struct io_peer_watch *watch)
+/* Returns false if the watch was never set, or has fired. */
+bool io_peer_unwatch(struct io_peer_watch *watch)
 {
+	bool set;
+
 	guard(spinlock)(&watch_lock);
+	set = hash_hashed(&watch->node);
 	hash_del(&watch->node);
+	return set;
 }
 
 struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file)
