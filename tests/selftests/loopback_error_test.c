@@ -312,6 +312,7 @@ TEST_F(loopback, ud_errors)
 	ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_SEND, 100));
 	ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
 	ASSERT_EQ(IBV_WC_LOC_LEN_ERR, endpoint_wait(&target).status);
+	ASSERT_TRUE(endpoints_work(&sender, &target));
 
 	req.wr.wr.ud.ah = target.ah;
 	ASSERT_EQ(0, request_post(&req, &sender));

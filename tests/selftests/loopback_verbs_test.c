@@ -4,6 +4,7 @@
 #include <linux/udmabuf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "lib/endpoint_fixture.h"
 
@@ -146,6 +147,48 @@ TEST_F(loopback, resizing_keeps_entries)
 	}
 	for (int length = 1; length <= 6; length++)
 		ASSERT_EQ(length, endpoint_wait(&target).byte_len);
+}
+
+TEST_F(loopback, resize_without_address_space_loses_nothing)
+{
+	struct ibv_srq_attr attr = { .max_wr = 20000 };
+	struct rlimit saved, none;
+
+	target.shared = true;
+	connect_pair(IBV_QPT_RC);
+	ASSERT_EQ(0, getrlimit(RLIMIT_AS, &saved));
+	none = (struct rlimit){ 0, saved.rlim_max };
+	ASSERT_EQ(0, setrlimit(RLIMIT_AS, &none));
+	EXPECT_EQ(ENOMEM, ibv_resize_cq(target.cq, 20000));
+	EXPECT_EQ(ENOMEM, ibv_modify_srq(target.srq, &attr, IBV_SRQ_MAX_WR));
+	ASSERT_EQ(0, setrlimit(RLIMIT_AS, &saved));
+	ASSERT_TRUE(endpoints_work(&sender, &target));
+}
+
+TEST_F(loopback, send_reports_the_invalidated_key)
+{
+	struct ibv_send_wr *bad, bind = { .opcode = IBV_WR_BIND_MW };
+	struct request req;
+	struct ibv_mw *mw;
+	struct ibv_wc wc;
+
+	connect_pair(IBV_QPT_RC);
+	mw = ibv_alloc_mw(target.pd, IBV_MW_TYPE_2);
+	ASSERT_NE(NULL, mw);
+	bind.bind_mw.mw = mw;
+	bind.bind_mw.rkey = ibv_inc_rkey(mw->rkey);
+	bind.bind_mw.bind_info = (struct ibv_mw_bind_info){ target.buf.mr, target.buf.iova, 8 };
+	ASSERT_EQ(0, ibv_post_send(target.qp, &bind, &bad));
+
+	ASSERT_EQ(0, endpoint_receive(&target, 8));
+	request_init(&req, &sender, &target, IBV_WR_SEND_WITH_INV, 8);
+	req.wr.invalidate_rkey = bind.bind_mw.rkey;
+	ASSERT_EQ(0, request_post(&req, &sender));
+	wc = endpoint_wait(&target);
+	EXPECT_EQ(IBV_WC_SUCCESS, wc.status);
+	EXPECT_EQ(IBV_WC_WITH_INV, wc.wc_flags);
+	EXPECT_EQ(bind.bind_mw.rkey, wc.invalidated_rkey);
+	ASSERT_EQ(0, ibv_dealloc_mw(mw));
 }
 
 TEST_F(loopback, qp_events)

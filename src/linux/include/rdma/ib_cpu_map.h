@@ -27,11 +27,15 @@ struct ib_cpu_extent {
  * @nr_extents: Number of @extents
  * @persistent: The buffer is persistent memory. Writes leave no dirty cache
  *	lines behind, so they are durable when they return.
+ * @page_shift: Gives the size of @pages
+ * @pages: For scattered RAM, in place of @extents: the address of each page
  */
 struct ib_cpu_layout {
 	const struct ib_cpu_extent *extents;
 	unsigned int nr_extents;
 	bool persistent;
+	u8 page_shift;
+	void *const *pages;
 };
 
 /**
@@ -44,7 +48,7 @@ struct ib_cpu_layout {
  *
  * The functions below take offsets from the start of the window, and work in
  * any context but NMI. Those that can fail return -EFAULT if the map is
- * revoked or the range is outside the window.
+ * revoked, the range is outside the window, or they read a media error.
  */
 struct ib_cpu_map {
 	struct ib_cpu_layout layout;
@@ -53,6 +57,19 @@ struct ib_cpu_map {
 	rwlock_t fence;
 	bool revoked;
 };
+
+/* For a layout with pages: find @offset, and return the rest of its page. */
+static inline size_t ib_cpu_map_find_page(const struct ib_cpu_map *map,
+					  size_t offset, struct iosys_map *addr)
+{
+	size_t page_size = 1UL << map->layout.page_shift;
+	size_t position = map->start + offset;
+	void *page = map->layout.pages[position >> map->layout.page_shift];
+
+	position &= page_size - 1;
+	iosys_map_set_vaddr(addr, page + position);
+	return page_size - position;
+}
 
 void ib_cpu_map_init(struct ib_cpu_map *map, const struct ib_cpu_layout *layout,
 		     size_t start, size_t length);

@@ -106,7 +106,12 @@ struct loopback_recv_wqe {
 	__u32 reserved;
 };
 
-/* A completion queue slot holds a struct ib_uverbs_wc. */
+/* A completion queue slot holds a struct ib_uverbs_wc, with these flags. */
+enum loopback_wc_flags {
+	LOOPBACK_WC_GRH = 1 << 0,
+	LOOPBACK_WC_WITH_IMM = 1 << 1,
+	LOOPBACK_WC_WITH_INV = 1 << 3,
+};
 
 /* Also the response to a resize. */
 struct loopback_create_cq_resp {

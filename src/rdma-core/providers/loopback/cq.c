@@ -18,6 +18,11 @@ int lb_poll_cq(struct ibv_cq *ibcq, int num_entries, struct ibv_wc *wc)
 	int n;
 
 	pthread_spin_lock(&cq->poll_lock);
+	if (unlikely(!cq->ring.slots)) {
+		pthread_spin_unlock(&cq->poll_lock);
+		return -EIO;
+	}
+
 	index = cq->ring.shared->consumer;
 	end = lb_load(&cq->ring.shared->producer);
 	for (n = 0; n < num_entries && index != end; n++) {
@@ -47,6 +52,8 @@ static int lb_next_poll(struct ibv_cq_ex *ibcq)
 	struct lb_cq *cq = ex_to_lb_cq(ibcq);
 	uint32_t index = cq->ring.shared->consumer;
 
+	if (unlikely(!cq->ring.slots))
+		return EIO;
 	if (index == lb_load(&cq->ring.shared->producer))
 		return ENOENT;
 
@@ -203,16 +210,20 @@ int lb_resize_cq(struct ibv_cq *ibcq, int cqe)
 	struct lb_cq *cq = to_lb_cq(ibcq);
 	struct lb_resize_cq_resp resp = {};
 	struct lb_resize_cq cmd = {};
+	struct lb_ring next = {};
 	int ret;
 
 	pthread_spin_lock(&cq->poll_lock);
 	pthread_spin_lock(&cq->map_lock);
-	ret = ibv_cmd_resize_cq(ibcq, cqe, &cmd.ibv_cmd, sizeof(cmd),
-				&resp.ibv_resp, sizeof(resp));
+	ret = lb_ring_reserve(&next, &cq->ring, (uint32_t)cqe + 1ULL);
 	if (!ret)
-		ret = lb_ring_map(&cq->ring, ibcq->context, &resp.ring);
+		ret = ibv_cmd_resize_cq(ibcq, cqe, &cmd.ibv_cmd, sizeof(cmd),
+					&resp.ibv_resp, sizeof(resp));
+	if (!ret)
+		ret = lb_ring_replace(&cq->ring, &next, ibcq->context, &resp.ring);
 	pthread_spin_unlock(&cq->map_lock);
 	pthread_spin_unlock(&cq->poll_lock);
+	lb_ring_unmap(&next);
 	return ret;
 }
 

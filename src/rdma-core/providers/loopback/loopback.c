@@ -8,37 +8,78 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <util/util.h>
+
 #include <infiniband/cmd_ioctl.h>
 
 #include "loopback.h"
 
-static size_t lb_ring_size(const struct lb_ring *ring)
+static size_t lb_ring_size(uint32_t slots, uint32_t slot_size)
 {
-	return sizeof(*ring->shared) + (size_t)ring->slots * ring->slot_size;
+	return sizeof(struct loopback_ring) + (size_t)slots * slot_size;
 }
 
+/* Maps it over its reservation, if it has one. */
 int lb_ring_map(struct lb_ring *ring, struct ibv_context *context,
 		const struct loopback_ring_info *info)
 {
-	struct lb_ring new = {
-		.slots = info->slots,
-		.slot_size = info->slot_size,
-	};
+	size_t size = lb_ring_size(info->slots, info->slot_size);
+	void *shared;
 
-	new.shared = mmap(NULL, lb_ring_size(&new), PROT_READ | PROT_WRITE,
-			  MAP_SHARED, context->cmd_fd, info->mmap_offset);
-	if (new.shared == MAP_FAILED)
+	if (ring->shared && ring->size != size)
+		return EPROTO;
+
+	shared = mmap(ring->shared, size, PROT_READ | PROT_WRITE,
+		      MAP_SHARED | (ring->shared ? MAP_FIXED : 0),
+		      context->cmd_fd, info->mmap_offset);
+	if (shared == MAP_FAILED)
 		return errno;
 
-	lb_ring_unmap(ring);
-	*ring = new;
+	*ring = (struct lb_ring) { shared, size, info->slots, info->slot_size };
+	return 0;
+}
+
+/* A resize cannot be undone, so first make sure of the address space. */
+int lb_ring_reserve(struct lb_ring *next, const struct lb_ring *ring,
+		    uint64_t entries)
+{
+	void *space;
+
+	if (!entries || entries > INT32_MAX / ring->slot_size)
+		return EINVAL;
+
+	next->size = lb_ring_size(roundup_pow_of_two(entries), ring->slot_size);
+	space = mmap(NULL, next->size, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS |
+		     MAP_NORESERVE, -1, 0);
+	if (space == MAP_FAILED)
+		return errno;
+
+	next->shared = space;
+	return 0;
+}
+
+/* Leaves in @next what is to be unmapped. */
+int lb_ring_replace(struct lb_ring *ring, struct lb_ring *next,
+		    struct ibv_context *context,
+		    const struct loopback_ring_info *info)
+{
+	struct lb_ring old = *ring;
+	int ret = lb_ring_map(next, context, info);
+
+	if (ret) {
+		ring->slots = 0;
+		return ret;
+	}
+
+	*ring = *next;
+	*next = old;
 	return 0;
 }
 
 void lb_ring_unmap(struct lb_ring *ring)
 {
 	if (ring->shared)
-		munmap(ring->shared, lb_ring_size(ring));
+		munmap(ring->shared, ring->size);
 }
 
 static int lb_query_device(struct ibv_context *context,
@@ -200,7 +241,8 @@ static void lb_free_context(struct ibv_context *ibcontext)
 {
 	struct lb_context *context = to_lb_context(ibcontext);
 
-	close(context->doorbell);
+	if (context->doorbell >= 0)
+		close(context->doorbell);
 	verbs_uninit_context(&context->vctx);
 	free(context);
 }
@@ -242,18 +284,21 @@ static const struct verbs_context_ops lb_context_ops = {
 	.resize_cq = lb_resize_cq,
 };
 
-static int lb_open_doorbell(struct lb_context *context)
+int lb_open_doorbell(struct lb_context *context)
 {
 	DECLARE_COMMAND_BUFFER(cmd, LOOPBACK_OBJECT_DOORBELL,
 			       LOOPBACK_METHOD_DOORBELL_ALLOC, 1);
 	struct ib_uverbs_attr *handle;
-	int ret;
+	int ret = 0;
 
 	handle = fill_attr_out_fd(cmd, LOOPBACK_ATTR_DOORBELL_ALLOC_HANDLE, 0);
-	ret = execute_ioctl(&context->vctx.context, cmd);
-	if (!ret)
-		context->doorbell = read_attr_fd(LOOPBACK_ATTR_DOORBELL_ALLOC_HANDLE,
-						 handle);
+	pthread_mutex_lock(&context->doorbell_lock);
+	if (context->doorbell < 0) {
+		ret = execute_ioctl(&context->vctx.context, cmd);
+		if (!ret)
+			context->doorbell = read_attr_fd(handle->attr_id, handle);
+	}
+	pthread_mutex_unlock(&context->doorbell_lock);
 	return ret;
 }
 
@@ -272,13 +317,13 @@ static struct verbs_context *lb_alloc_context(struct ibv_device *device,
 
 	ret = ibv_cmd_get_context(&context->vctx, &cmd, sizeof(cmd), &resp,
 				  sizeof(resp));
-	if (!ret)
-		ret = lb_open_doorbell(context);
 	if (ret) {
 		verbs_uninit_context(&context->vctx);
 		return lb_fail(context, ret);
 	}
 
+	pthread_mutex_init(&context->doorbell_lock, NULL);
+	context->doorbell = -1;
 	verbs_set_ops(&context->vctx, &lb_context_ops);
 	return &context->vctx;
 }

@@ -29,12 +29,14 @@ DECLARE_DRV_CMD(lb_modify_srq, IB_USER_VERBS_CMD_MODIFY_SRQ,
 
 struct lb_context {
 	struct verbs_context vctx;
-	int doorbell;
+	pthread_mutex_t doorbell_lock;
+	int doorbell;		/* -1 until the first QP */
 };
 
 struct lb_ring {
 	struct loopback_ring *shared;
-	uint32_t slots;
+	size_t size;
+	uint32_t slots;		/* 0 if the kernel has moved on to another */
 	uint32_t slot_size;
 };
 
@@ -139,10 +141,18 @@ static inline void lb_write_sges(void *to, const struct ibv_sge *sg_list,
 	}
 }
 
-static inline int lb_ring_doorbell(struct ibv_qp *qp, unsigned long which)
+/*
+ * This fails only once the device has gone. If it flushed @ring on its way out,
+ * the requests have their completions, and must not fail a second time.
+ */
+static inline int lb_ring_doorbell(struct ibv_qp *qp, unsigned long which,
+				   const struct lb_ring *ring)
 {
-	return ioctl(to_lb_context(qp->context)->doorbell, which,
-		     (unsigned long)qp->qp_num) ? errno : 0;
+	if (likely(!ioctl(to_lb_context(qp->context)->doorbell, which,
+			  (unsigned long)qp->qp_num)))
+		return 0;
+	return lb_load(&ring->shared->consumer) ==
+	       lb_load(&ring->shared->producer) ? 0 : errno;
 }
 
 /* For a verb that returns an object: free it, and fail with @error. */
@@ -154,8 +164,14 @@ static inline void *lb_fail(void *object, int error)
 }
 
 /* loopback.c */
+int lb_open_doorbell(struct lb_context *context);
 int lb_ring_map(struct lb_ring *ring, struct ibv_context *context,
 		const struct loopback_ring_info *info);
+int lb_ring_reserve(struct lb_ring *next, const struct lb_ring *ring,
+		    uint64_t entries);
+int lb_ring_replace(struct lb_ring *ring, struct lb_ring *next,
+		    struct ibv_context *context,
+		    const struct loopback_ring_info *info);
 void lb_ring_unmap(struct lb_ring *ring);
 
 /* cq.c */

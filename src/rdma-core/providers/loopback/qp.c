@@ -26,6 +26,8 @@ struct ibv_qp *lb_create_qp_ex(struct ibv_context *context,
 
 	ret = lb_sq_init_ops(qp, attr);
 	if (!ret)
+		ret = lb_open_doorbell(to_lb_context(context));
+	if (!ret)
 		ret = ibv_cmd_create_qp_ex2(context, &qp->vqp, attr,
 					    &cmd.ibv_cmd, sizeof(cmd),
 					    &resp.ibv_resp, sizeof(resp));

@@ -47,7 +47,6 @@ static int lb_rq_post(struct lb_rq *rq, struct ibv_recv_wr *wr,
 	return ret;
 }
 
-/* The doorbell fails only once the device has gone, and all receives with it. */
 int lb_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 		 struct ibv_recv_wr **bad_wr)
 {
@@ -60,7 +59,8 @@ int lb_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *wr,
 	}
 
 	ret = lb_rq_post(&to_lb_qp(ibqp)->rq, wr, bad_wr, &notify);
-	if (unlikely(notify) && lb_ring_doorbell(ibqp, LOOPBACK_DOORBELL_RECV)) {
+	if (unlikely(notify) && lb_ring_doorbell(ibqp, LOOPBACK_DOORBELL_RECV,
+						 &to_lb_qp(ibqp)->rq.ring)) {
 		*bad_wr = wr;
 		return errno;
 	}
@@ -114,6 +114,7 @@ int lb_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 	struct lb_rq *rq = &to_lb_srq(ibsrq)->rq;
 	struct loopback_ring_info info = {};
 	struct lb_modify_srq cmd = {};
+	struct lb_ring next = {};
 	int ret;
 
 	if (!(mask & IBV_SRQ_MAX_WR))
@@ -122,12 +123,16 @@ int lb_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 
 	cmd.ring_info_addr = (uintptr_t)&info;
 	pthread_spin_lock(&rq->lock);
-	ret = ibv_cmd_modify_srq(ibsrq, attr, mask, &cmd.ibv_cmd, sizeof(cmd));
+	ret = lb_ring_reserve(&next, &rq->ring, attr->max_wr);
 	if (!ret)
-		ret = lb_ring_map(&rq->ring, ibsrq->context, &info);
+		ret = ibv_cmd_modify_srq(ibsrq, attr, mask, &cmd.ibv_cmd,
+					 sizeof(cmd));
+	if (!ret)
+		ret = lb_ring_replace(&rq->ring, &next, ibsrq->context, &info);
 	if (!ret)
 		attr->max_wr = info.slots;
 	pthread_spin_unlock(&rq->lock);
+	lb_ring_unmap(&next);
 	return ret;
 }
 

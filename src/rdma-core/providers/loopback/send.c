@@ -105,7 +105,8 @@ static inline int lb_sq_finish(struct lb_qp *qp, uint32_t head)
 	lb_store(&qp->sq.ring.shared->producer, head);
 	pthread_spin_unlock(&qp->sq.lock);
 
-	return any ? lb_ring_doorbell(&qp->vqp.qp, LOOPBACK_DOORBELL_SEND) : 0;
+	return any ? lb_ring_doorbell(&qp->vqp.qp, LOOPBACK_DOORBELL_SEND,
+				      &qp->sq.ring) : 0;
 }
 
 static inline void lb_set_sges(struct lb_sq *sq, const struct ibv_sge *sg_list,

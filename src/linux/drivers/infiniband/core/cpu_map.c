@@ -15,6 +15,7 @@
 #include <linux/io-64-nonatomic-lo-hi.h>
 #include <linux/libnvdimm.h>
 #include <linux/sizes.h>
+#include <linux/uaccess.h>
 #include <rdma/ib_cpu_map.h>
 
 /* These bound how long a revoke waits, and how long preemption stays off. */
@@ -33,7 +34,7 @@ enum atomic_op {
 /**
  * ib_cpu_map_init - Open a window on a buffer
  * @map: The map
- * @layout: The buffer. Its extents must stay until @map is revoked.
+ * @layout: The buffer. Its extents or pages must stay until @map is revoked.
  * @start: Offset of the window in the buffer
  * @length: Size of the window, which must lie within the buffer
  */
@@ -89,7 +90,8 @@ static bool in_window(const struct ib_cpu_map *map, size_t offset,
  *
  * On success the caller may use the span, without sleeping or faulting, until
  * ib_cpu_map_end(). Write to I/O or persistent memory with ib_cpu_map_write()
- * instead, which has the barriers that they need.
+ * instead, which has the barriers that they need, and read persistent memory
+ * with copy_mc_to_kernel().
  *
  * Return: the size of the span, from 1 to @length, or -EFAULT.
  */
@@ -103,6 +105,10 @@ ssize_t ib_cpu_map_begin(struct ib_cpu_map *map, size_t offset, size_t length,
 		return -EFAULT;
 	if (READ_ONCE(map->revoked))
 		goto err_unlock;
+
+	if (!map->layout.extents)
+		return min3(length, ib_cpu_map_find_page(map, offset, addr),
+			    MAX_RAM_SPAN);
 
 	offset += map->start;
 	extent = __inline_bsearch(&offset, map->layout.extents,
@@ -133,6 +139,17 @@ void ib_cpu_map_end(struct ib_cpu_map *map)
 }
 EXPORT_SYMBOL(ib_cpu_map_end);
 
+/* A plain load from a bad block of persistent memory would panic. */
+static int read_span(const struct ib_cpu_map *map, void *dst,
+		     const struct iosys_map *addr, size_t length)
+{
+	if (map->layout.persistent && !addr->is_iomem)
+		return copy_mc_to_kernel(dst, addr->vaddr, length) ? -EFAULT : 0;
+
+	iosys_map_memcpy_from(dst, addr, 0, length);
+	return 0;
+}
+
 /**
  * ib_cpu_map_read - Copy out of a map
  * @map: The map
@@ -147,15 +164,16 @@ int ib_cpu_map_read(struct ib_cpu_map *map, size_t offset, void *dst,
 {
 	struct iosys_map addr;
 	ssize_t span;
+	int ret = 0;
 
-	for (; length; offset += span, dst += span, length -= span) {
+	for (; length && !ret; offset += span, dst += span, length -= span) {
 		span = ib_cpu_map_begin(map, offset, length, &addr);
 		if (span < 0)
 			return span;
-		iosys_map_memcpy_from(dst, &addr, 0, span);
+		ret = read_span(map, dst, &addr, span);
 		ib_cpu_map_end(map);
 	}
-	return 0;
+	return ret;
 }
 EXPORT_SYMBOL(ib_cpu_map_read);
 
@@ -269,6 +287,9 @@ static int do_atomic(struct ib_cpu_map *map, size_t offset, enum atomic_op op,
 		ret = -EINVAL;
 	} else if (addr.is_iomem) {
 		*orig = atomic_on_iomem(addr.vaddr_iomem, op, compare, operand);
+	} else if (map->layout.persistent &&
+		   read_span(map, orig, &addr, sizeof(*orig))) {
+		ret = -EFAULT;
 	} else {
 		*orig = atomic_on_ram(addr.vaddr, op, compare, operand);
 		if (map->layout.persistent) {

@@ -84,9 +84,13 @@ int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	if (ret)
 		return ret;
 
+	ah->user = udata;
+	if (!lb_quota_take(&dev->nr_ahs, LB_MAX_AH, ah->user))
+		return -ENOMEM;
+
 	av = kzalloc_obj(*av, gfp);
 	if (!av)
-		return -ENOMEM;
+		goto err_return_quota;
 
 	av->pd = ibah->pd;
 	av->attr = *init->ah_attr;
@@ -95,13 +99,12 @@ int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	lb_av_init_header(av, &init->ah_attr->grh);
 
 	xa_lock_irqsave(&dev->avs, flags);
-	ret = __xa_alloc_cyclic(&dev->avs, &ah->num, av, XA_LIMIT(1, LB_MAX_AH),
-				&dev->next_av, gfp);
+	ret = __xa_alloc_cyclic(&dev->avs, &ah->num, av,
+				XA_LIMIT(1, LB_NR_IDS(LB_MAX_AH)), &dev->next_av,
+				gfp);
 	xa_unlock_irqrestore(&dev->avs, flags);
-	if (ret < 0) {
-		kfree(av);
-		return -ENOMEM;
-	}
+	if (ret < 0)
+		goto err_free;
 
 	ah->av = av;
 	if (!udata)
@@ -112,6 +115,12 @@ int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	if (ret)
 		lb_destroy_ah(ibah, 0);
 	return ret;
+
+err_free:
+	kfree(av);
+err_return_quota:
+	lb_quota_return(&dev->nr_ahs, ah->user);
+	return -ENOMEM;
 }
 
 int lb_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
@@ -131,5 +140,6 @@ int lb_destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 	xa_unlock_irqrestore(&dev->avs, flags);
 
 	kfree_rcu(ah->av, rcu);
+	lb_quota_return(&dev->nr_ahs, ah->user);
 	return 0;
 }

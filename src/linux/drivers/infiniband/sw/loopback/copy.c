@@ -3,19 +3,23 @@
  * The one copy, from a list of SGEs to another.
  */
 #include <linux/mm.h>
+#include <linux/uaccess.h>
 #include <linux/unaligned.h>
 
 #include "loopback.h"
 
 /* Reads of I/O memory are slow enough to end a step early. */
 #define LB_STEP_IOMEM_READ_BYTES	SZ_4K
-#define LB_BOUNCE_BYTES			256
+#define LB_BOUNCE_BYTES			512
 
-/* Contiguous memory that stays in place until lb_span_end(). */
+/*
+ * A position in one SGE, whose key is held from lb_sge_begin() to lb_sge_end().
+ * Its spans are the contiguous pieces of memory from there on.
+ */
 struct lb_span {
-	struct iosys_map addr;
 	struct lb_key *key;	/* NULL for the device's own memory */
 	size_t offset;		/* in the key's map */
+	struct iosys_map addr;	/* between lb_span_begin() and lb_span_end() */
 };
 
 /* A peer may name any address under a global rkey, mapped or not. */
@@ -32,19 +36,19 @@ bool lb_key_is_backed(const struct lb_key *key, u64 addr, size_t length)
 }
 
 /*
- * Returns the size of the span at @cursor, up to @length, or 0 on a fault. The
+ * Returns how much of @length the SGE at @cursor has, or 0 on a fault. The
  * caller has checked that the SGEs have room for @length more bytes.
  */
-static __always_inline size_t lb_span_begin(struct lb_span *span,
-					    struct lb_cursor *cursor,
-					    size_t length)
+static __always_inline size_t lb_sge_begin(struct lb_span *span,
+					   struct lb_cursor *cursor,
+					   size_t length)
 {
-	ssize_t size = 0;
 	u64 addr;
 
 	if (!cursor->sge) {
 		iosys_map_set_vaddr(&span->addr, cursor->data + cursor->offset);
 		span->key = NULL;
+		span->offset = 0;
 		return length;
 	}
 
@@ -58,30 +62,47 @@ static __always_inline size_t lb_span_begin(struct lb_span *span,
 	addr = cursor->sge->addr + cursor->offset;
 	length = min_t(size_t, length, cursor->sge->length - cursor->offset);
 	span->offset = lb_key_offset(span->key, addr);
-
-	/* Nothing revokes this memory, so the key's fence is enough. */
-	if (likely(span->key->ram)) {
-		iosys_map_set_vaddr(&span->addr, span->key->ram + span->offset);
+	if (likely(span->key->plain) || lb_key_is_backed(span->key, addr, length))
 		return length;
-	}
-
-	if (lb_key_is_backed(span->key, addr, length))
-		size = ib_cpu_map_begin(span->key->map, span->offset, length,
-					&span->addr);
-	if (size > 0)
-		return size;
 
 	lb_key_put(span->key);
 	return 0;
 }
 
-static __always_inline void lb_span_end(struct lb_span *span)
+static __always_inline void lb_sge_end(struct lb_span *span)
 {
+	if (span->key)
+		lb_key_put(span->key);
+}
+
+/*
+ * Returns the size of the span, up to @length, or 0 on a fault. A plain key is
+ * for pages or one extent of RAM that nothing revokes, so its fence is enough.
+ */
+static __always_inline size_t lb_span_begin(struct lb_span *span, size_t length)
+{
+	struct ib_cpu_map *map;
+
 	if (!span->key)
-		return;
-	if (unlikely(!span->key->ram))
+		return length;
+
+	map = span->key->map;
+	if (unlikely(!span->key->plain))
+		return max(ib_cpu_map_begin(map, span->offset, length, &span->addr), 0);
+	if (map->layout.pages)
+		return min(length, ib_cpu_map_find_page(map, span->offset, &span->addr));
+
+	iosys_map_set_vaddr(&span->addr, map->layout.extents->addr.vaddr +
+					 map->start + span->offset);
+	return length;
+}
+
+static __always_inline void lb_span_end(struct lb_span *span, size_t used)
+{
+	if (span->key && unlikely(!span->key->plain))
 		ib_cpu_map_end(span->key->map);
-	lb_key_put(span->key);
+	span->addr.vaddr += used;
+	span->offset += used;
 }
 
 static bool lb_span_is_ram(const struct lb_span *span)
@@ -132,29 +153,86 @@ static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
 				length - body);
 }
 
-static noinline int lb_copy_from_iomem(struct lb_span *dst,
-				       const void __iomem *src, size_t length,
-				       bool last)
+/* From I/O memory, or from persistent memory, which can have media errors. */
+static bool lb_read_span(void *dst, const struct lb_span *src, size_t offset,
+			 size_t length)
+{
+	if (!src->addr.is_iomem)
+		return !copy_mc_to_kernel(dst, src->addr.vaddr + offset, length);
+
+	memcpy_fromio(dst, src->addr.vaddr_iomem + offset, length);
+	return true;
+}
+
+static noinline enum lb_fault lb_copy_from_device(struct lb_span *dst,
+						  const struct lb_span *src,
+						  size_t length, bool last)
 {
 	u8 bounce[LB_BOUNCE_BYTES];
 	size_t done = 0, size;
-	int ret = 0;
 
 	/* RAM needs the bounce buffer only to have its end stored last. */
 	if (lb_span_is_ram(dst) && length > sizeof(u64)) {
 		done = length - sizeof(u64);
-		memcpy_fromio(dst->addr.vaddr, src, done);
+		if (!lb_read_span(dst->addr.vaddr, src, 0, done))
+			return LB_FAULT_SRC;
 	}
 
-	for (; !ret && done < length; done += size) {
+	for (; done < length; done += size) {
 		size = min(length - done, sizeof(bounce));
-		memcpy_fromio(bounce, src + done, size);
+		if (!lb_read_span(bounce, src, done, size))
+			return LB_FAULT_SRC;
 		/* Order the pieces, which lb_copy_ram() does only within one. */
 		smp_wmb();
-		ret = lb_write_span(dst, done, bounce, size,
-				    last && done + size == length);
+		if (lb_write_span(dst, done, bounce, size,
+				  last && done + size == length))
+			return LB_FAULT_DST;
 	}
-	return ret;
+	return LB_FAULT_NONE;
+}
+
+/* What is left of a step */
+struct lb_step_left {
+	u64 message;
+	size_t bytes;
+	ssize_t iomem_reads;
+};
+
+static __always_inline enum lb_fault lb_copy_spans(struct lb_span *to,
+						   struct lb_span *from,
+						   size_t length,
+						   struct lb_step_left *left)
+{
+	enum lb_fault fault = LB_FAULT_NONE;
+	size_t size;
+	bool last;
+
+	for (; length && left->iomem_reads > 0; length -= size) {
+		size = lb_span_begin(from, length);
+		if (!size)
+			return LB_FAULT_SRC;
+
+		size = lb_span_begin(to, size);
+		if (!size) {
+			lb_span_end(from, 0);
+			return LB_FAULT_DST;
+		}
+
+		last = size == left->message;
+		if (unlikely(!lb_span_is_ram(from))) {
+			fault = lb_copy_from_device(to, from, size, last);
+			left->iomem_reads -= from->addr.is_iomem ? size : 0;
+		} else if (lb_write_span(to, 0, from->addr.vaddr, size, last)) {
+			fault = LB_FAULT_DST;
+		}
+		lb_span_end(to, size);
+		lb_span_end(from, size);
+		if (fault)
+			return fault;
+		left->message -= size;
+		left->bytes -= size;
+	}
+	return LB_FAULT_NONE;
 }
 
 /*
@@ -164,41 +242,36 @@ static noinline int lb_copy_from_iomem(struct lb_span *dst,
 enum lb_fault lb_copy(struct lb_cursor *dst, struct lb_cursor *src, u64 *done,
 		      u64 length)
 {
-	u64 end = min(length, *done + LB_STEP_BYTES);
-	size_t size, iomem_read = 0;
+	struct lb_step_left left = {
+		.message = length - *done,
+		.bytes = min(length - *done, LB_STEP_BYTES),
+		.iomem_reads = LB_STEP_IOMEM_READ_BYTES,
+	};
+	enum lb_fault fault = LB_FAULT_NONE;
 	struct lb_span from, to;
-	bool last;
-	int ret;
+	size_t size;
 
-	while (*done < end && iomem_read < LB_STEP_IOMEM_READ_BYTES) {
-		size = lb_span_begin(&from, src, end - *done);
+	while (!fault && left.bytes && left.iomem_reads > 0) {
+		size = lb_sge_begin(&from, src, left.bytes);
 		if (!size)
 			return LB_FAULT_SRC;
 
-		size = lb_span_begin(&to, dst, size);
+		size = lb_sge_begin(&to, dst, size);
 		if (!size) {
-			lb_span_end(&from);
+			lb_sge_end(&from);
 			return LB_FAULT_DST;
 		}
 
-		last = *done + size == length;
-		if (unlikely(from.addr.is_iomem)) {
-			ret = lb_copy_from_iomem(&to, from.addr.vaddr_iomem,
-						 size, last);
-			iomem_read += size;
-		} else {
-			ret = lb_write_span(&to, 0, from.addr.vaddr, size, last);
-		}
-		lb_span_end(&to);
-		lb_span_end(&from);
-		if (ret)
-			return LB_FAULT_DST;
+		fault = lb_copy_spans(&to, &from, size, &left);
+		lb_sge_end(&to);
+		lb_sge_end(&from);
 
+		size = length - left.message - *done;
 		src->offset += size;
 		dst->offset += size;
 		*done += size;
 	}
-	return LB_FAULT_NONE;
+	return fault;
 }
 
 /* Copy a few of the device's own bytes to @dst. */

@@ -5,8 +5,6 @@
  */
 #include "loopback.h"
 
-#define LB_USER_WC_FLAGS (IB_WC_GRH | IB_WC_WITH_IMM | IB_WC_WITH_INVALIDATE)
-
 #define LB_SL_IPV6 1
 #define LB_SL_IPV4 2
 
@@ -46,13 +44,13 @@ int lb_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	if (attr->flags)
 		return -EOPNOTSUPP;
 
-	if (!atomic_add_unless(&dev->nr_cqs, 1, LB_MAX_CQ))
+	if (!lb_quota_take(&dev->nr_cqs, LB_MAX_CQ, attrs))
 		return -ENOMEM;
 
 	ret = lb_cq_create_ring(&cq->ring, attr->cqe,
 				attrs ? &attrs->driver_udata : NULL);
 	if (ret) {
-		atomic_dec(&dev->nr_cqs);
+		lb_quota_return(&dev->nr_cqs, attrs);
 		return ret;
 	}
 
@@ -70,7 +68,7 @@ int lb_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 		return ret;
 
 	lb_ring_destroy(&to_lb_cq(ibcq)->ring);
-	atomic_dec(&to_lb_dev(ibcq->device)->nr_cqs);
+	lb_quota_return(&to_lb_dev(ibcq->device)->nr_cqs, udata);
 	return 0;
 }
 
@@ -161,6 +159,13 @@ static u8 lb_user_sl(const struct ib_wc *wc)
 	return wc->network_hdr_type == RDMA_NETWORK_IPV4 ? LB_SL_IPV4 : LB_SL_IPV6;
 }
 
+static u32 lb_user_flags(int flags)
+{
+	return (flags & IB_WC_GRH ? LOOPBACK_WC_GRH : 0) |
+	       (flags & IB_WC_WITH_IMM ? LOOPBACK_WC_WITH_IMM : 0) |
+	       (flags & IB_WC_WITH_INVALIDATE ? LOOPBACK_WC_WITH_INV : 0);
+}
+
 static void lb_cq_write_user(struct ib_uverbs_wc *cqe, const struct ib_wc *wc)
 {
 	*cqe = (struct ib_uverbs_wc) {
@@ -171,7 +176,7 @@ static void lb_cq_write_user(struct ib_uverbs_wc *cqe, const struct ib_wc *wc)
 		.ex.imm_data = wc->ex.imm_data,
 		.qp_num = wc->qp->qp_num,
 		.src_qp = wc->src_qp,
-		.wc_flags = wc->wc_flags & LB_USER_WC_FLAGS,
+		.wc_flags = lb_user_flags(wc->wc_flags),
 		.sl = lb_user_sl(wc),
 		.port_num = LB_PORT,
 	};

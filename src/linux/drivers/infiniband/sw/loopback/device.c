@@ -135,7 +135,7 @@ static int lb_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 	if (ret)
 		return ret;
-	if (!atomic_add_unless(&to_lb_dev(pd->device)->nr_pds, 1, LB_MAX_PD))
+	if (!lb_quota_take(&to_lb_dev(pd->device)->nr_pds, LB_MAX_PD, udata))
 		return -ENOMEM;
 	return 0;
 }
@@ -145,7 +145,7 @@ static int lb_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	int ret = ib_no_udata_io(udata);
 
 	if (!ret)
-		atomic_dec(&to_lb_dev(pd->device)->nr_pds);
+		lb_quota_return(&to_lb_dev(pd->device)->nr_pds, udata);
 	return ret;
 }
 

@@ -30,7 +30,7 @@ static struct lb_qp *lb_doorbell_find_qp(struct lb_doorbell *doorbell,
 	struct lb_dev *dev = rcu_dereference(doorbell->dev);
 	struct lb_qp *qp;
 
-	if (!dev || READ_ONCE(dev->dying))
+	if (!dev)
 		return ERR_PTR(-EIO);
 
 	qp = lb_qp_find(dev, qpn);

@@ -16,8 +16,10 @@ int lb_key_add(struct lb_key *key, enum lb_key_kind kind, struct ib_pd *pd)
 	rwlock_init(&key->fence);
 	spin_lock_init(&key->update_lock);
 	key->kind = kind;
+	key->entry.user = kind != LB_KEY_DMA_MR && kind != LB_KEY_FAST_MR;
 
-	ret = lb_table_add(&dev->keys, &key->entry, 1, LB_MAX_KEYS);
+	ret = lb_table_add(&dev->keys, &key->entry,
+			   XA_LIMIT(1, LB_NR_IDS(LB_MAX_KEYS)), LB_MAX_KEYS);
 	if (ret)
 		return ret;
 
@@ -36,7 +38,6 @@ void lb_key_clear(struct lb_key *key)
 	lockdep_assert_held_write(&key->fence);
 
 	key->map = NULL;
-	key->ram = NULL;
 	if (key->parent) {
 		/* Our accesses have ended before the MR can go. */
 		smp_mb__before_atomic();

@@ -27,10 +27,7 @@ static void lb_follow_netdev(struct lb_dev *dev, struct net_device *ndev)
 
 static int lb_dellink(struct ib_device *ibdev)
 {
-	struct lb_dev *dev = to_lb_dev(ibdev);
-
-	WRITE_ONCE(dev->dying, true);
-	lb_fail_user_qps(dev);
+	lb_fail_user_qps(to_lb_dev(ibdev));
 	return 0;
 }
 

@@ -79,6 +79,7 @@ struct lb_counters {
 
 struct lb_entry {
 	u32 id;
+	bool user;
 };
 
 /*
@@ -89,6 +90,7 @@ struct lb_table {
 	struct lb_entry __rcu *front[256];
 	struct xarray all;
 	u32 next_id;
+	atomic_t nr_user;
 };
 
 struct lb_dev {
@@ -100,11 +102,11 @@ struct lb_dev {
 	struct lb_counters __percpu *counters;
 	enum ib_mtu mtu;
 	bool port_active;
-	bool dying;
 
 	atomic_t nr_pds;
 	atomic_t nr_cqs;
 	atomic_t nr_srqs;
+	atomic_t nr_ahs;
 
 	struct mutex mcast_lock; /* for changes to the next two */
 	unsigned int nr_mcast_members;
@@ -173,7 +175,7 @@ struct lb_key {
 	struct ib_pd *pd;
 	struct ib_cpu_map *map;		/* NULL while the key is not valid */
 	size_t offset;
-	void *ram;			/* all of @map, if one run of pinned RAM */
+	bool plain;			/* see lb_span_begin() */
 	u64 iova;
 	u64 length;
 	u32 qpn;			/* the QP of a type 2 window */
@@ -186,9 +188,9 @@ struct lb_key {
 struct lb_memory {
 	struct ib_cpu_map *map;		/* @own_map, or that of peer memory */
 	struct ib_cpu_map own_map;
-	void *ram;			/* see struct lb_key */
+	bool plain;			/* see struct lb_key */
 	struct ib_umem *umem;
-	void *vmap;
+	void **pages;			/* of @own_map, if it has no extents */
 	struct dma_buf_attachment *attach;
 	struct ib_cpu_extent extents[];
 };
@@ -207,6 +209,7 @@ struct lb_ah {
 	struct ib_ah ibah;
 	struct lb_av *av;
 	u32 num;
+	bool user;
 };
 
 /* The properties of a send opcode. */
@@ -359,10 +362,27 @@ static inline void lb_count(struct lb_dev *dev, enum lb_counter counter, u64 n)
 	this_cpu_add(dev->counters->value[counter], n);
 }
 
+/*
+ * The limits count only user space's objects, and there are twice as many ids,
+ * so that no user can leave rdma_cm or NFS without one.
+ */
+#define LB_NR_IDS(limit)	(2 * (limit))
+
+static inline bool lb_quota_take(atomic_t *count, int limit, bool user)
+{
+	return !user || atomic_add_unless(count, 1, limit);
+}
+
+static inline void lb_quota_return(atomic_t *count, bool user)
+{
+	if (user)
+		atomic_dec(count);
+}
+
 /* table.c */
 void lb_table_init(struct lb_table *table);
-int lb_table_add(struct lb_table *table, struct lb_entry *entry, u32 first,
-		 u32 last);
+int lb_table_add(struct lb_table *table, struct lb_entry *entry,
+		 struct xa_limit ids, int user_limit);
 void lb_table_remove(struct lb_table *table, struct lb_entry *entry);
 
 static inline struct lb_entry *lb_table_find(struct lb_table *table,
@@ -520,7 +540,6 @@ static inline size_t lb_key_offset(const struct lb_key *key, u64 addr)
 /* umem.c, dmabuf.c */
 struct lb_memory *lb_umem_get(struct ib_device *ibdev, u64 start, u64 length,
 			      int access);
-void lb_umem_release(struct lb_memory *mem);
 struct lb_memory *lb_dmabuf_get(struct ib_device *ibdev, int fd, u64 offset,
 				u64 length, int access);
 void lb_dmabuf_release(struct lb_memory *mem);
@@ -598,10 +617,12 @@ bool lb_flush_receive(struct lb_qp *qp);
 /* requester.c */
 const struct lb_op *lb_find_op(const struct lb_qp *qp, u32 opcode);
 bool lb_step(struct lb_qp *qp);
-void lb_run(struct lb_qp *qp);
+void lb_run(struct lb_qp *qp, unsigned int budget);
 
 /* The most steps that one doorbell or one run of the worker takes. */
 #define LB_STEP_BUDGET		256
+/* Likewise for a user QP on the workqueue that kernel QPs depend on. */
+#define LB_KICK_BUDGET		4
 
 static inline struct lb_cursor lb_request_cursor(struct lb_qp *qp)
 {

@@ -13,9 +13,10 @@ struct lb_mr {
 
 	/*
 	 * Consumers map a fast MR again while its key is still valid, so the
-	 * pages wait here until the IB_WR_REG_MR executes.
+	 * pages wait here, in the second half of mem->pages, until the
+	 * IB_WR_REG_MR executes.
 	 */
-	u64 *pages;
+	void **pages;
 	u32 nr_pages;
 	u32 max_pages;
 
@@ -29,12 +30,13 @@ static struct lb_mr *to_lb_mr(struct ib_mr *ibmr)
 
 static void lb_memory_release(struct lb_memory *mem)
 {
-	if (mem->umem)
-		lb_umem_release(mem);
-	else if (mem->attach)
+	if (mem->attach) {
 		lb_dmabuf_release(mem);
-	else
-		kvfree(mem);
+		return;
+	}
+	ib_umem_release(mem->umem);
+	kvfree(mem->pages);
+	kvfree(mem);
 }
 
 static int lb_check_user_range(const struct lb_memory *mem, u64 iova, int access)
@@ -54,7 +56,7 @@ static void lb_mr_set_range(struct lb_mr *mr, u64 iova, int access)
 	mr->ibmr.iova = iova;
 	mr->ibmr.length = mr->mem->map->length;
 	mr->key.map = mr->mem->map;
-	mr->key.ram = mr->mem->ram;
+	mr->key.plain = mr->mem->plain;
 	mr->key.iova = access & IB_ZERO_BASED ? 0 : iova;
 	mr->key.length = mr->mem->map->length;
 	mr->key.access = access;
@@ -207,6 +209,7 @@ struct ib_mr *lb_get_dma_mr(struct ib_pd *pd, int access)
 	layout.extents = mem->extents;
 	ib_cpu_map_init(&mem->own_map, &layout, 0, mem->extents[0].length);
 	mem->map = &mem->own_map;
+	mem->plain = !(access & ~IB_ACCESS_LOCAL_WRITE);
 
 	return lb_mr_create(pd, LB_KEY_DMA_MR, mem, PAGE_SIZE, access);
 }
@@ -215,26 +218,27 @@ struct ib_mr *lb_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
 {
 	struct lb_memory *mem;
 	struct ib_mr *ibmr;
-	u64 *pages;
 
 	if (type != IB_MR_TYPE_MEM_REG)
 		return ERR_PTR(-EOPNOTSUPP);
 	if (max_pages > LB_MAX_FAST_REG_PAGES)
 		return ERR_PTR(-EINVAL);
 
-	pages = kvmalloc_objs(*pages, max_pages);
-	if (!pages)
+	mem = kzalloc_obj(*mem);
+	if (!mem)
 		return ERR_PTR(-ENOMEM);
 
-	mem = kvzalloc_flex(*mem, extents, max_pages);
-	ibmr = mem ? lb_mr_create(pd, LB_KEY_FAST_MR, mem, 0, 0) :
-		     ERR_PTR(-ENOMEM);
-	if (IS_ERR(ibmr)) {
-		kvfree(pages);
-		return ibmr;
+	mem->pages = kvmalloc_objs(*mem->pages, 2 * max_pages);
+	if (!mem->pages) {
+		kfree(mem);
+		return ERR_PTR(-ENOMEM);
 	}
 
-	to_lb_mr(ibmr)->pages = pages;
+	ibmr = lb_mr_create(pd, LB_KEY_FAST_MR, mem, 0, 0);
+	if (IS_ERR(ibmr))
+		return ibmr;
+
+	to_lb_mr(ibmr)->pages = mem->pages + max_pages;
 	to_lb_mr(ibmr)->max_pages = max_pages;
 	return ibmr;
 }
@@ -246,7 +250,7 @@ static int lb_set_page(struct ib_mr *ibmr, u64 addr)
 	if (mr->nr_pages == mr->max_pages)
 		return -ENOMEM;
 
-	mr->pages[mr->nr_pages++] = addr;
+	mr->pages[mr->nr_pages++] = ib_virt_dma_to_ptr(addr);
 	return 0;
 }
 
@@ -255,26 +259,6 @@ int lb_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int sg_nents,
 {
 	to_lb_mr(ibmr)->nr_pages = 0;
 	return ib_sg_to_pages(ibmr, sg, sg_nents, sg_offset, lb_set_page);
-}
-
-/* Returns the number of extents, with neighbouring pages merged. */
-static unsigned int lb_pages_to_extents(struct lb_mr *mr, u32 nr_pages,
-					size_t page_size)
-{
-	struct ib_cpu_extent *extents = mr->mem->extents;
-	unsigned int n = 0;
-
-	for (u32 i = 0; i < nr_pages; i++) {
-		if (i && mr->pages[i] == mr->pages[i - 1] + page_size) {
-			extents[n - 1].length += page_size;
-			continue;
-		}
-		extents[n].offset = i * page_size;
-		extents[n].length = page_size;
-		iosys_map_set_vaddr(&extents[n++].addr,
-				    ib_virt_dma_to_ptr(mr->pages[i]));
-	}
-	return n;
 }
 
 /* Execute an IB_WR_REG_MR, which lb_post_send() has described as a bind. */
@@ -302,10 +286,12 @@ bool lb_fast_register(const struct lb_qp *qp,
 		return false;
 
 	guard(write_lock)(&key->fence);
-	layout.extents = mr->mem->extents;
-	layout.nr_extents = lb_pages_to_extents(mr, nr_pages, page_size);
+	layout.pages = memcpy(mr->mem->pages, mr->pages,
+			      nr_pages * sizeof(*mr->pages));
+	layout.page_shift = ilog2(page_size);
 	ib_cpu_map_init(&mr->mem->own_map, &layout, start, wqe->bind.length);
 	key->map = &mr->mem->own_map;
+	key->plain = true;
 	key->value = wqe->key;
 	key->iova = wqe->addr;
 	key->length = wqe->bind.length;
@@ -324,7 +310,6 @@ int lb_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 		return ret;
 
 	lb_memory_release(mr->mem);
-	kvfree(mr->pages);
 	kfree_rcu(mr, rcu);
 	return 0;
 }

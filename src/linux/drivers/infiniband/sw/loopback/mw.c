@@ -121,7 +121,7 @@ bool lb_bind_mw(const struct lb_qp *qp, const struct loopback_send_wqe *wqe)
 	if (mr) {
 		mw->parent = mr;
 		mw->map = mr->map;
-		mw->ram = mr->ram;
+		mw->plain = mr->plain;
 		mw->offset = lb_key_offset(mr, wqe->addr);
 		mw->iova = wqe->bind.access & IB_ZERO_BASED ? 0 : wqe->addr;
 		mw->length = wqe->bind.length;

@@ -77,14 +77,15 @@ static int lb_write_send(const struct lb_qp *qp, struct loopback_send_wqe *wqe,
 {
 	const struct lb_op *op = lb_find_op(qp, wr->opcode);
 
-	if (!op)
-		return -EINVAL;
-
 	*wqe = (struct loopback_send_wqe) {
 		.wr_id = wr->wr_id,
 		.opcode = wr->opcode,
 		.imm_data = wr->ex.imm_data,
 	};
+	/* ib_drain_sq() has a write flushed, whatever the type of the QP. */
+	if (!op)
+		return READ_ONCE(qp->state) == IB_QPS_ERR ? 0 : -EINVAL;
+
 	if (wr->send_flags & IB_SEND_SIGNALED)
 		wqe->flags |= LOOPBACK_SEND_SIGNALED;
 	if (wr->send_flags & IB_SEND_SOLICITED)

@@ -59,12 +59,12 @@ static void lb_qp_work(struct work_struct *work)
 
 	/* A kick does not let a deferred QP jump the queue. */
 	if (!work_pending(&qp->bulk_work))
-		lb_run(qp);
+		lb_run(qp, qp->ucontext ? LB_KICK_BUDGET : LB_STEP_BUDGET);
 }
 
 static void lb_qp_bulk_work(struct work_struct *work)
 {
-	lb_run(container_of(work, struct lb_qp, bulk_work));
+	lb_run(container_of(work, struct lb_qp, bulk_work), LB_STEP_BUDGET);
 }
 
 static void lb_qp_retry(struct timer_list *timer)
@@ -134,11 +134,12 @@ static int lb_qp_respond(struct lb_qp *qp, struct ib_udata *udata)
 
 static int lb_qp_add(struct lb_qp *qp)
 {
+	struct xa_limit ids = XA_LIMIT(LB_FIRST_QPN, LB_NR_IDS(LB_MAX_QP));
+
 	if (qp->type == IB_QPT_GSI)
-		return lb_table_add(&qp->dev->qps, &qp->entry, LB_GSI_QPN,
-				    LB_GSI_QPN);
-	return lb_table_add(&qp->dev->qps, &qp->entry, LB_FIRST_QPN,
-			    LB_FIRST_QPN + LB_MAX_QP - 1);
+		ids = XA_LIMIT(LB_GSI_QPN, LB_GSI_QPN);
+	qp->entry.user = qp->ucontext;
+	return lb_table_add(&qp->dev->qps, &qp->entry, ids, LB_MAX_QP);
 }
 
 int lb_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
@@ -352,7 +353,7 @@ int lb_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 	/* A kernel consumer's handlers must not be called from its own verbs. */
 	if (qp->ucontext)
-		lb_run(qp);
+		lb_run(qp, LB_STEP_BUDGET);
 	else
 		lb_qp_kick(qp);
 	return 0;
@@ -388,8 +389,8 @@ int lb_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
-/* Returns true if the QP may have more to flush. */
-static bool lb_fail_user_qp(struct lb_dev *dev, unsigned long qpn)
+/* Returns true if the QP may have more to flush after so many steps. */
+static bool lb_fail_user_qp(struct lb_dev *dev, unsigned long qpn, u32 steps)
 {
 	struct lb_qp *qp;
 
@@ -401,7 +402,8 @@ static bool lb_fail_user_qp(struct lb_dev *dev, unsigned long qpn)
 	scoped_guard(spinlock, &qp->recv_lock)
 		if (qp->state != IB_QPS_RESET)
 			lb_qp_set_error(qp);
-	return lb_step(qp);
+	/* Bounded, as the program may go on posting. */
+	return lb_step(qp) && steps <= qp->sq.slots + qp->rq.ring.slots;
 }
 
 /*
@@ -414,11 +416,10 @@ void lb_fail_user_qps(struct lb_dev *dev)
 	unsigned long qpn;
 
 	xa_for_each(&dev->qps.all, qpn, entry) {
-		/* Bounded, as the program may go on posting. */
-		for (int i = 0; i <= 2 * LB_MAX_WR; i++) {
+		u32 steps = 0;
+
+		do {
 			cond_resched();
-			if (!lb_fail_user_qp(dev, qpn))
-				break;
-		}
+		} while (lb_fail_user_qp(dev, qpn, steps++));
 	}
 }

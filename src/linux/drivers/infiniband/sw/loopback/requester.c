@@ -429,9 +429,9 @@ bool lb_step(struct lb_qp *qp)
 }
 
 /* Run a QP that the caller keeps alive, and leave what is left to a worker. */
-void lb_run(struct lb_qp *qp)
+void lb_run(struct lb_qp *qp, unsigned int budget)
 {
-	for (unsigned int i = 0; i < LB_STEP_BUDGET; i++) {
+	while (budget--) {
 		scoped_guard(rcu)
 			if (!lb_step(qp))
 				return;

@@ -30,14 +30,16 @@ static bool lb_complete_receive(struct lb_qp *qp, struct ib_wc *wc,
 	return false;
 }
 
-/* Complete the active receive in error, which ends the QP. */
+/* Complete the active receive in error. */
 static void lb_fail_receive(struct lb_qp *qp, enum ib_wc_status status)
 {
 	struct ib_wc wc = { .status = status, .opcode = IB_WC_RECV };
 
 	if (status != IB_WC_WR_FLUSH_ERR)
 		lb_count(qp->dev, LB_CNT_RESPONDER_ERRORS, 1);
-	lb_qp_set_error(qp);
+	/* Anyone can send a datagram that is too long. */
+	if (status != IB_WC_LOC_LEN_ERR || !lb_is_datagram(qp))
+		lb_qp_set_error(qp);
 	lb_complete_receive(qp, &wc, false);
 }
 
@@ -375,7 +377,7 @@ bool lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
 
 	if (!lb_accepts_datagram(qp, sender))
 		return false;
-	/* The whole machine depends on this QP, so no sender may fail it. */
+	/* The MAD layer would not replace a receive that failed. */
 	if (qp->type == IB_QPT_GSI && length > sizeof(struct ib_mad))
 		return false;
 	if (lb_take_receive(qp))

@@ -18,6 +18,30 @@ static struct lb_mmap_entry *to_lb_entry(struct rdma_user_mmap_entry *entry)
 	return container_of(entry, struct lb_mmap_entry, entry);
 }
 
+/* Like kvzalloc(), but in pages that can be mapped. */
+static void *lb_alloc_mappable(size_t size)
+{
+	gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
+	void *memory = NULL;
+
+	if (get_order(size) <= MAX_PAGE_ORDER)
+		memory = alloc_pages_exact(size, gfp & ~__GFP_DIRECT_RECLAIM);
+	return memory ?: __vmalloc(size, gfp);
+}
+
+static void lb_free_mappable(void *memory, size_t size)
+{
+	if (is_vmalloc_addr(memory))
+		vfree(memory);
+	else
+		free_pages_exact(memory, size);
+}
+
+static struct page *lb_mappable_page(void *addr)
+{
+	return is_vmalloc_addr(addr) ? vmalloc_to_page(addr) : virt_to_page(addr);
+}
+
 static int lb_ring_alloc_user(struct lb_ring *ring,
 			      struct ib_ucontext *ucontext, size_t size)
 {
@@ -28,9 +52,7 @@ static int lb_ring_alloc_user(struct lb_ring *ring,
 	if (!map)
 		return -ENOMEM;
 
-	/* vmalloc_user() would not charge the cgroup. */
-	map->memory = __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO |
-				      __GFP_NOWARN);
+	map->memory = lb_alloc_mappable(size);
 	if (!map->memory) {
 		ret = -ENOMEM;
 		goto err_free_entry;
@@ -45,7 +67,7 @@ static int lb_ring_alloc_user(struct lb_ring *ring,
 	return 0;
 
 err_free_memory:
-	vfree(map->memory);
+	lb_free_mappable(map->memory, size);
 err_free_entry:
 	kfree(map);
 	return ret;
@@ -110,24 +132,30 @@ struct loopback_ring_info lb_ring_info(const struct lb_ring *ring)
 	};
 }
 
+static int lb_insert_pages(struct vm_area_struct *vma, void *memory)
+{
+	unsigned long count = vma_pages(vma);
+	struct page **pages __free(kvfree) = kvmalloc_objs(*pages, count);
+
+	if (!pages)
+		return -ENOMEM;
+	for (unsigned long i = 0; i < count; i++)
+		pages[i] = lb_mappable_page(memory + i * PAGE_SIZE);
+	return vm_insert_pages(vma, vma->vm_start, pages, &count);
+}
+
 /* The mapping has its own page references, so it may outlive the ring. */
 int lb_mmap(struct ib_ucontext *ucontext, struct vm_area_struct *vma)
 {
 	struct rdma_user_mmap_entry *entry;
-	void *memory;
-	int ret = 0;
+	int ret;
 
 	entry = rdma_user_mmap_entry_get(ucontext, vma);
 	if (!entry)
 		return -EINVAL;
 
-	memory = to_lb_entry(entry)->memory;
 	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
-	for (size_t done = 0; !ret && done < entry->npages * PAGE_SIZE;
-	     done += PAGE_SIZE)
-		ret = vm_insert_page(vma, vma->vm_start + done,
-				     vmalloc_to_page(memory + done));
-
+	ret = lb_insert_pages(vma, to_lb_entry(entry)->memory);
 	rdma_user_mmap_entry_put(entry);
 	return ret;
 }
@@ -136,6 +164,6 @@ void lb_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	struct lb_mmap_entry *map = to_lb_entry(entry);
 
-	vfree(map->memory);
+	lb_free_mappable(map->memory, entry->npages * PAGE_SIZE);
 	kfree(map);
 }

@@ -115,17 +115,22 @@ void lb_rq_wake(struct lb_qp *qp)
 		lb_qp_kick_peer(qp);
 }
 
+/* Wake one sender for each receive. Any that has given up costs a retry timer. */
 static void lb_srq_wake(struct lb_srq *srq)
 {
 	struct lb_qp *qp, *next;
+	u32 receives;
 
 	guard(spinlock)(&srq->lock);
 
-	WRITE_ONCE(srq->rq.ring.shared->notify, 0);
+	receives = lb_ring_pending(&srq->rq.ring);
 	list_for_each_entry_safe(qp, next, &srq->starved, starved_entry) {
+		if (!receives--)
+			return;
 		list_del_init(&qp->starved_entry);
 		lb_qp_kick_peer(qp);
 	}
+	WRITE_ONCE(srq->rq.ring.shared->notify, 0);
 }
 
 static void lb_srq_wake_work(struct work_struct *work)
@@ -156,7 +161,7 @@ int lb_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	if (ret)
 		return ret;
 
-	if (!atomic_add_unless(&dev->nr_srqs, 1, LB_MAX_SRQ))
+	if (!lb_quota_take(&dev->nr_srqs, LB_MAX_SRQ, udata))
 		return -ENOMEM;
 
 	ret = lb_rq_create(&srq->rq, lb_ucontext(udata), init->attr.max_wr,
@@ -180,7 +185,7 @@ int lb_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 err_destroy_ring:
 	lb_ring_destroy(&srq->rq.ring);
 err_uncount:
-	atomic_dec(&dev->nr_srqs);
+	lb_quota_return(&dev->nr_srqs, udata);
 	return ret;
 }
 
@@ -293,6 +298,6 @@ int lb_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 
 	cancel_work_sync(&srq->wake_work);
 	lb_ring_destroy(&srq->rq.ring);
-	atomic_dec(&to_lb_dev(ibsrq->device)->nr_srqs);
+	lb_quota_return(&to_lb_dev(ibsrq->device)->nr_srqs, udata);
 	return 0;
 }

@@ -21,12 +21,17 @@ static void lb_table_swap_front(struct lb_table *table, u32 id,
 }
 
 /* Ids go round, so that a stale one does not soon name a new object. */
-int lb_table_add(struct lb_table *table, struct lb_entry *entry, u32 first,
-		 u32 last)
+int lb_table_add(struct lb_table *table, struct lb_entry *entry,
+		 struct xa_limit ids, int user_limit)
 {
-	if (xa_alloc_cyclic(&table->all, &entry->id, entry, XA_LIMIT(first, last),
-			    &table->next_id, GFP_KERNEL) < 0)
+	if (!lb_quota_take(&table->nr_user, user_limit, entry->user))
 		return -ENOMEM;
+
+	if (xa_alloc_cyclic(&table->all, &entry->id, entry, ids, &table->next_id,
+			    GFP_KERNEL) < 0) {
+		lb_quota_return(&table->nr_user, entry->user);
+		return -ENOMEM;
+	}
 
 	lb_table_swap_front(table, entry->id, NULL, entry);
 	return 0;
@@ -36,4 +41,5 @@ void lb_table_remove(struct lb_table *table, struct lb_entry *entry)
 {
 	lb_table_swap_front(table, entry->id, entry, NULL);
 	xa_erase(&table->all, entry->id);
+	lb_quota_return(&table->nr_user, entry->user);
 }

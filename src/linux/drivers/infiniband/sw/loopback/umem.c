@@ -3,7 +3,6 @@
  * The memory behind a user MR: pinned pages, or peer memory.
  */
 #include <linux/ioport.h>
-#include <linux/vmalloc.h>
 #include <rdma/ib_umem_peer.h>
 
 #include "loopback.h"
@@ -36,45 +35,33 @@ static void lb_umem_map_linear(struct lb_memory *mem)
 	}
 }
 
-static int lb_umem_vmap(struct lb_memory *mem)
+static void **lb_umem_list_pages(struct ib_umem *umem)
 {
-	size_t nr_pages = ib_umem_num_pages(mem->umem);
-	struct sg_page_iter iter;
-	struct page **pages;
-	size_t i = 0;
+	struct scatterlist *sg;
+	void **pages, **page;
+	unsigned int i;
 
-	if (nr_pages > INT_MAX / sizeof(*pages))
-		return -ENOMEM;
-
-	pages = kvmalloc_objs(*pages, nr_pages, GFP_KERNEL_ACCOUNT);
+	pages = kvmalloc_objs(*pages, ib_umem_num_pages(umem),
+			      GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!pages)
-		return -ENOMEM;
+		return NULL;
 
-	for_each_sgtable_page(&mem->umem->sgt_append.sgt, &iter, 0)
-		pages[i++] = sg_page_iter_page(&iter);
-	mem->vmap = vmap(pages, nr_pages, VM_MAP,
-			 mem->umem->writable ? PAGE_KERNEL : PAGE_KERNEL_RO);
-	kvfree(pages);
-	if (!mem->vmap)
-		return -ENOMEM;
-
-	mem->extents[0].length = nr_pages * PAGE_SIZE;
-	iosys_map_set_vaddr(&mem->extents[0].addr, mem->vmap);
-	return 0;
+	page = pages;
+	for_each_sgtable_sg(&umem->sgt_append.sgt, sg, i)
+		for (size_t done = 0; done < sg->length; done += PAGE_SIZE)
+			*page++ = sg_virt(sg) + done;
+	return pages;
 }
 
-/*
- * A copy pays for each extent that it crosses. Long runs of pages are used
- * where they are, and scattered pages are mapped as one extent, whose page
- * tables are smaller than a list of them would be.
- */
+/* Long runs of pages are extents. Scattered pages are found faster in a table. */
 static struct lb_memory *lb_umem_map(struct ib_umem *umem)
 {
 	unsigned int nr_runs = umem->sgt_append.sgt.orig_nents;
 	bool scattered = nr_runs > 1 + umem->length / LB_STEP_BYTES;
 	struct ib_cpu_layout layout = {
-		.nr_extents = scattered ? 1 : nr_runs,
+		.nr_extents = scattered ? 0 : nr_runs,
 		.persistent = lb_umem_is_pmem(umem),
+		.page_shift = PAGE_SHIFT,
 	};
 	struct lb_memory *mem;
 
@@ -84,19 +71,22 @@ static struct lb_memory *lb_umem_map(struct ib_umem *umem)
 		return NULL;
 
 	mem->umem = umem;
-	if (!scattered) {
+	if (scattered) {
+		mem->pages = lb_umem_list_pages(umem);
+		if (!mem->pages) {
+			kvfree(mem);
+			return NULL;
+		}
+		layout.pages = mem->pages;
+	} else {
 		lb_umem_map_linear(mem);
-	} else if (lb_umem_vmap(mem)) {
-		kvfree(mem);
-		return NULL;
+		layout.extents = mem->extents;
 	}
 
-	layout.extents = mem->extents;
 	ib_cpu_map_init(&mem->own_map, &layout, ib_umem_offset(umem),
 			umem->length);
 	mem->map = &mem->own_map;
-	if (layout.nr_extents == 1 && !layout.persistent)
-		mem->ram = mem->extents[0].addr.vaddr + ib_umem_offset(umem);
+	mem->plain = !layout.persistent && layout.nr_extents <= 1;
 	return mem;
 }
 
@@ -128,12 +118,4 @@ struct lb_memory *lb_umem_get(struct ib_device *ibdev, u64 start, u64 length,
 		return ERR_PTR(-ENOMEM);
 	}
 	return mem;
-}
-
-void lb_umem_release(struct lb_memory *mem)
-{
-	if (mem->vmap)
-		vunmap(mem->vmap);
-	ib_umem_release(mem->umem);
-	kvfree(mem);
 }
