@@ -11,8 +11,6 @@
  *   scaling-gpu    registrations a second by two threads, over those by one
  *   scaling-ram    the same for ordinary memory
  */
-#define _GNU_SOURCE
-#include <err.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
@@ -24,12 +22,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "../../src/linux/drivers/infiniband/peer/test/abi.h"
-
-#define CHECK(ok) ((ok) ? (void)0 : err(1, "line %d: %s", __LINE__, #ok))
+#include "lib/device.h"
+#include "lib/measure.h"
 
 #define GPU_PAGE 0x10000UL
 #define TRANSFER (64 * GPU_PAGE)
@@ -47,41 +44,13 @@ struct buffer {
 static struct ibv_pd *pd;
 static struct buffer source, target;
 
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-static int by_value(const void *a, const void *b)
-{
-	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
 static double median_us(double (*sample)(void))
 {
 	double samples[SAMPLES];
 
 	for (int i = 0; i < SAMPLES; i++)
 		samples[i] = sample();
-	qsort(samples, SAMPLES, sizeof(*samples), by_value);
-	return samples[SAMPLES / 2] * 1e6;
-}
-
-static void open_device(const char *name)
-{
-	struct ibv_device **device = ibv_get_device_list(NULL);
-	struct ibv_context *context;
-
-	while (device && *device && strcmp(ibv_get_device_name(*device), name))
-		device++;
-	if (!device || !*device)
-		errx(1, "no RDMA device %s", name);
-	context = ibv_open_device(*device);
-	pd = context ? ibv_alloc_pd(context) : NULL;
-	CHECK(pd);
+	return median(samples, SAMPLES) * 1e6;
 }
 
 /* Returns the last of so many new GPUs. */
@@ -175,24 +144,10 @@ static struct ibv_qp *qp_to_itself(void)
 		.qp_type = IBV_QPT_RC, .sq_sig_all = 1,
 	};
 	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &init) : NULL;
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS,
-		.path_mtu = IBV_MTU_1024, .timeout = 14,
-		.ah_attr = { .is_global = 1, .port_num = 1, .grh.hop_limit = 1 },
-	};
+	struct ibv_ah_attr route = route_to_self(pd->context);
 
 	CHECK(qp);
-	attr.dest_qp_num = qp->qp_num;
-	CHECK(!ibv_query_gid(pd->context, 1, 0, &attr.ah_attr.grh.dgid));
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-			     IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
-			     IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-			     IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-			     IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+	start_qp(qp, qp, &route);
 	return qp;
 }
 
@@ -310,7 +265,7 @@ int main(int argc, char **argv)
 {
 	if (argc < 3 || argc > 4)
 		errx(2, "usage: gpu-cost DEVICE MEASURE [NUMBER]");
-	open_device(argv[1]);
+	pd = open_pd(argv[1]);
 	printf("%f\n", take_sample(argv[2], argc == 4 ? atoi(argv[3]) : 0));
 	return 0;
 }

@@ -12,17 +12,16 @@
  * Otherwise each registration is the first of a fresh mapping. Making the
  * mapping and faulting it in are not counted.
  */
-#define _GNU_SOURCE
-#include <err.h>
 #include <fcntl.h>
-#include <infiniband/verbs.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "lib/device.h"
+#include "lib/measure.h"
+#include "lib/memory.h"
 
 #define MAX_SAMPLES 2000
 #define MIN_SAMPLES 5
@@ -33,54 +32,16 @@ static const char *memory;
 static size_t size;
 static int fd = -1;
 
-static double now(void)
+static int open_by_name(void)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-static struct ibv_pd *open_pd(const char *name)
-{
-	struct ibv_device **device = ibv_get_device_list(NULL);
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-
-	while (device && *device && strcmp(ibv_get_device_name(*device), name))
-		device++;
-	if (!device || !*device)
-		errx(1, "no RDMA device %s", name);
-	context = ibv_open_device(*device);
-	pd = context ? ibv_alloc_pd(context) : NULL;
-	if (!pd)
-		err(1, "%s", name);
-	return pd;
-}
-
-/* Anonymous memory is shared too, so that a fresh mapping need not clear new pages. */
-static void open_memory(void)
-{
-	bool huge = !strcmp(memory, "hugetlb");
-
-	if (huge || !strcmp(memory, "anon")) {
-		fd = memfd_create(memory, huge ? MFD_HUGETLB : 0);
-		if (fd >= 0 && fallocate(fd, 0, 0, size))
-			err(1, "allocating %s memory", memory);
-	} else {
-		fd = open(memory, O_RDWR);
-	}
-	if (fd < 0)
-		err(1, "%s", memory);
+	if (!strcmp(memory, "anon"))
+		return open_memory(RAM, size);
+	return strcmp(memory, "hugetlb") ? open(memory, O_RDWR) : open_memory(HUGETLB, size);
 }
 
 static void *map(void)
 {
-	void *addr = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
-
-	if (addr == MAP_FAILED)
-		err(1, "mapping %s", memory);
-	return addr;
+	return map_memory(fd, size);
 }
 
 static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr)
@@ -137,20 +98,14 @@ static double time_memcpy(struct ibv_pd *pd)
 	return now() - start;
 }
 
-static int by_value(const void *a, const void *b)
-{
-	return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
-static double median(double (*sample)(struct ibv_pd *pd), struct ibv_pd *pd)
+static double typical(double (*sample)(struct ibv_pd *pd), struct ibv_pd *pd)
 {
 	double samples[MAX_SAMPLES], end = now() + SAMPLING_SECONDS;
 	int count = 0;
 
 	while (count < MIN_SAMPLES || (count < MAX_SAMPLES && now() < end))
 		samples[count++] = sample(pd);
-	qsort(samples, count, sizeof(*samples), by_value);
-	return samples[count / 2];
+	return median(samples, count);
 }
 
 /* MemFree leaves out the pages that wait on each CPU's own list, so add those. */
@@ -193,16 +148,18 @@ int main(int argc, char **argv)
 	pd = open_pd(argv[2]);
 	memory = argv[3];
 	size = atol(argv[4]) << 10;
-	open_memory();
+	fd = open_by_name();
+	if (fd < 0)
+		err(1, "%s", memory);
 
 	if (!strcmp(argv[1], "register"))
-		printf("%f\n", 1 / median(time_registration, pd));
+		printf("%f\n", 1 / typical(time_registration, pd));
 	else if (!strcmp(argv[1], "reregister"))
-		printf("%f\n", 1 / median(time_reregistration, pd));
+		printf("%f\n", 1 / typical(time_reregistration, pd));
 	else if (!strcmp(argv[1], "footprint"))
 		printf("%f\n", footprint(pd));
 	else if (!strcmp(argv[1], "memcpy"))
-		printf("%f\n", size / median(time_memcpy, pd) / (1 << 20));
+		printf("%f\n", size / typical(time_memcpy, pd) / (1 << 20));
 	else
 		errx(2, "unknown measure '%s'", argv[1]);
 	return 0;

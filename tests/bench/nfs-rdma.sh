@@ -20,15 +20,14 @@ add_mount() {
 	xprts[$1]=$xprt
 }
 
-# rate DIRECTORY: operations a second, of $count in $direction of $size each
-rate() {
-	local files=(if="$1/data" iflag=direct of=/dev/null)
-	[[ $direction == read ]] || files=(if=/dev/zero of="$1/data" oflag=direct conv=notrunc)
-	LC_ALL=C dd "${files[@]}" bs="$size" count="$count" 2>&1 |
-		awk -v count="$count" '/ copied, / { print count / $(NF - 3) }'
+# time_io MEASURE KIB TURNS MOUNT...
+time_io() {
+	local name files=()
+	for name in "${@:4}"; do
+		files+=("$name=$top/$name/data")
+	done
+	io-cost "$1" "$direction" $(($2 << 10)) "$3" "${files[@]}"
 }
-
-rate_on() { rate "$top/$1"; }
 
 # A Send for each RPC, plus REG_MR and LOCAL_INV
 work_requests() {
@@ -42,20 +41,21 @@ work_requests() {
 }
 
 work_requests_per_io() {
-	local before
+	local before count=100 files=(if="$top/$1/data" iflag=direct of=/dev/null)
+	[[ $direction == read ]] || files=(if=/dev/zero of="$top/$1/data" oflag=direct conv=notrunc)
 	before=$(work_requests "$1")
-	rate_on "$1" >/dev/null
-	awk -v n=$(($(work_requests "$1") - before)) -v count="$count" 'BEGIN { print n / count }'
+	dd "${files[@]}" bs="${kib}K" count=$count status=none
+	awk -v n=$(($(work_requests "$1") - before)) -v count=$count 'BEGIN { print n / count }'
 }
 
 # The server holds rpcrdma.ko too. Upstream has no loopback device.
-rate_with_modules() {
+time_with_modules() {
 	nfsd_stop
 	rdma-modules "$1" >&2
 	modprobe rpcrdma
 	nfsd_start
 	nfs_mount '' "$SIW_ADDR" 3
-	rate "$mnt"
+	BENCH_ROUNDS=1 time_io once 4 50 mnt | cut -d, -f5
 	nfs_umount
 }
 
@@ -74,13 +74,13 @@ for strategy in "${strategies[@]}"; do
 done
 
 for direction in read write; do
-	size=1M count=32
-	compare "sequential direct $direction, frwr" MiB/s rate_on siw rxe loopback
-	for size in 4K 32K; do
-		count=600
-		compare "$size direct $direction, loopback" op/s rate_on "${strategies[@]}"
-		count=200
-		BENCH_ROUNDS=1 compare "$size direct $direction, loopback, work requests" \
+	time_io "direct $direction, frwr, 1 MiB" 1024 5 siw rxe loopback | record
+	time_io "direct $direction, frwr, 4 KiB" 4 5 siw rxe loopback | record
+	for kib in 4 16 32; do
+		time_io "direct $direction on loopback, $kib KiB" $kib 15 "${strategies[@]}" | record
+	done
+	for kib in 4 32; do
+		BENCH_ROUNDS=1 compare "work requests for a direct $direction, $kib KiB" \
 			WR/op work_requests_per_io "${strategies[@]}"
 	done
 done
@@ -88,5 +88,5 @@ done
 for name in "${!xprts[@]}"; do
 	mnt=$top/$name xprt=${xprts[$name]} nfs_umount
 done
-direction=read size=4K count=2000
-compare "4K direct read, frwr on siw" op/s rate_with_modules unpatched patched
+direction='read'
+compare "direct read, frwr on siw, 4 KiB" us time_with_modules unpatched patched

@@ -4,7 +4,18 @@
 set -euo pipefail
 shopt -s inherit_errexit
 
+export BENCH_ROUNDS=${BENCH_ROUNDS:-5}
+
 csv_field() { printf '"%s",' "${1//\"/\"\"}"; }
+
+# record [BENCHMARK]: keep the lines "measure,unit,contender,round,value" on stdin.
+record() {
+	local name=${1:-${0##*/}}
+	sed -u "s/^/${name%.sh},/" >>"${BENCH_CSV:-/dev/stdout}"
+}
+
+# They are given back before the next benchmark.
+reserve_huge_pages() { echo "$1" >/proc/sys/vm/nr_hugepages; }
 
 # compare MEASURE UNIT FUNCTION BASELINE CONTENDER...
 #
@@ -15,7 +26,7 @@ compare() {
 	shift 3
 	local -a _contenders=("$@") _values
 	echo "${_name%.sh}: $_measure" >&2
-	for ((_round = 0; _round <= ${BENCH_ROUNDS:-7}; _round++)); do
+	for ((_round = 0; _round <= BENCH_ROUNDS; _round++)); do
 		for _i in "${!_contenders[@]}"; do
 			((_round % 2 == 0)) || _i=$(($# - 1 - _i))
 			_value=$("$_function" "${_contenders[_i]}")
@@ -27,10 +38,10 @@ compare() {
 		done
 		((_round)) || continue
 		for _i in "${!_contenders[@]}"; do
-			for _value in "${_name%.sh}" "$_measure" "$_unit" "${_contenders[_i]}"; do
+			for _value in "$_measure" "$_unit" "${_contenders[_i]}"; do
 				csv_field "$_value"
 			done
 			echo "$_round,${_values[_i]}"
-		done >>"${BENCH_CSV:-/dev/stdout}"
-	done
+		done
+	done | record
 }

@@ -3,6 +3,8 @@
 # NFS and NVMe over RDMA on the loopback device, with the data compared.
 # shellcheck source=tests/lib/loopback.sh
 . /mnt/repo/tests/lib/loopback.sh
+# shellcheck source=tests/lib/nvme.sh
+. /mnt/repo/tests/lib/nvme.sh
 
 size=$((${STORAGE_MIB:-16} << 20))
 work=$(mktemp -d)
@@ -38,46 +40,11 @@ nfs() {
 	rm "$work/mnt/file"
 }
 
-nvme_target=/sys/kernel/config/nvmet
-nqn=nqn.2014-08.org.nvmexpress:loopback-test
-
-start_nvme_target() {
-	local subsystem=$nvme_target/subsystems/$nqn port=$nvme_target/ports/1
-	modprobe -a nvmet-rdma nvme-rdma
+nvme_over_rdma() {
 	rm -f "$work/disk"
 	truncate -s "$size" "$work/disk"
-	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
-	echo 1 >"$subsystem/attr_allow_any_host"
-	echo "$work/disk" >"$subsystem/namespaces/1/device_path"
-	echo 1 >"$subsystem/namespaces/1/buffered_io"
-	echo 1 >"$subsystem/namespaces/1/enable"
-	echo rdma >"$port/addr_trtype"
-	echo ipv4 >"$port/addr_adrfam"
-	echo "$1" >"$port/addr_traddr"
-	echo 4420 >"$port/addr_trsvcid"
-	ln -s "$subsystem" "$port/subsystems/"
-}
-
-# shellcheck disable=SC2317 # run by the trap
-stop_nvme() {
-	nvme disconnect -n "$nqn"
-	rm "$nvme_target/ports/1/subsystems/$nqn"
-	rmdir "$nvme_target"/{ports/1,subsystems/"$nqn"/namespaces/1,subsystems/"$nqn"}
-}
-
-find_nvme_disk() {
-	local file
-	file=$(grep -lsx "$nqn" /sys/block/nvme*/device/subsysnqn) || return
-	file=${file#/sys/block/}
-	disk=/dev/${file%%/*}
-	[[ -b $disk ]]
-}
-
-nvme_over_rdma() {
-	start_nvme_target "$1"
-	trap stop_nvme EXIT
-	nvme connect -t rdma -a "$1" -s 4420 -n "$nqn"
-	wait_until find_nvme_disk
+	trap 'nvme_detach 1' EXIT
+	nvme_attach 1 "$1" "$work/disk"
 	round_trip "$disk" "$work/disk"
 }
 
