@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 
 .PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
-.PHONY: check-system dist mail
+.PHONY: check-system dist mail soak
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
 override KERNEL_SRC := $(value KERNEL_SRC)
 override PEER_MEM_CACHE := $(value PEER_MEM_CACHE)
-export KERNEL_SRC PEER_MEM_CACHE
+override SEED := $(value SEED)
+override ROUND := $(value ROUND)
+export KERNEL_SRC PEER_MEM_CACHE SEED ROUND
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14 | sed 's/^/make /'
@@ -29,6 +31,9 @@ test-debug: ## run all of those on the debug kernel (slow)
 test-nfs: ## run NFS/RDMA under every strategy, device and version, with large files
 	@scripts/build-selftests
 	@VM_TIMEOUT=7200 scripts/vm -- /opt/selftests/rdma/nfs_rdma.sh --full
+
+soak: ## run the stress test on the debug kernel for 30 minutes or more; SEED=N replays a run
+	@scripts/soak
 
 lint: ## check patches against sources; checkpatch, W=1, sparse, kernel-doc, shellcheck
 	@scripts/test lint

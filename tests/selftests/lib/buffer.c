@@ -91,6 +91,18 @@ static bool matches_model(const struct buffer *buf, const uint8_t *seen)
 	return false;
 }
 
+uint8_t *buffer_load(const struct buffer *buf)
+{
+	uint8_t *copy = malloc(buf->size);
+
+	CHECK(copy);
+	if (buf->kind->load)
+		buf->kind->load(buf, copy);
+	else
+		memcpy(copy, buf->addr, buf->size);
+	return copy;
+}
+
 bool buffer_intact(const struct buffer *buf)
 {
 	uint8_t *copy;
@@ -99,9 +111,7 @@ bool buffer_intact(const struct buffer *buf)
 	if (!buf->kind->load)
 		return matches_model(buf, buf->addr);
 
-	copy = malloc(buf->size);
-	CHECK(copy);
-	buf->kind->load(buf, copy);
+	copy = buffer_load(buf);
 	intact = matches_model(buf, copy);
 	free(copy);
 	return intact;

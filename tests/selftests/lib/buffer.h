@@ -78,11 +78,17 @@ void buffer_write_file(struct buffer *buf, size_t offset, size_t length);
 
 bool buffer_intact(const struct buffer *buf);
 
+/* A copy of what the buffer holds, for the caller to free. */
+uint8_t *buffer_load(const struct buffer *buf);
+
 /* These return 0 or an errno, and first drop an earlier registration. */
 int buffer_register(struct buffer *buf, struct ibv_pd *pd, int access);
 int buffer_register_range(struct buffer *buf, struct ibv_pd *pd, size_t offset,
 			  size_t length, uint64_t iova, int access);
 void buffer_deregister(struct buffer *buf);
+
+/* Puts this thread's next buffer on a BAR one page past @offset. */
+void bar_seek(off_t offset);
 
 /* For a memory kind: a sparse file without a name in @dir. */
 void buffer_create_file(struct buffer *buf, const char *dir);

@@ -20,11 +20,16 @@ const struct memory_kind ram = {
 	.create = ram_create,
 };
 
+/* A thread's buffers never overlap, and none starts where the BAR does. */
+static __thread off_t used;
+
+void bar_seek(off_t offset)
+{
+	used = offset;
+}
+
 static void bar_open(struct buffer *buf, const char *resource)
 {
-	/* Buffers never overlap, and none starts where the BAR does. */
-	static off_t used;
-
 	require_root();
 	buf->fd = open(resource, O_RDWR | O_CLOEXEC);
 	CHECK(buf->fd >= 0);

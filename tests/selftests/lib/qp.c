@@ -140,6 +140,12 @@ static void qp_start(const struct qp_pair *pair, struct ibv_qp *qp, struct ibv_q
 	CHECK(!ibv_modify_qp(qp, &attr, rts));
 }
 
+static void pair_start(const struct qp_pair *pair, const struct ibv_ah_attr *route)
+{
+	qp_start(pair, pair->requester, pair->responder, route);
+	qp_start(pair, pair->responder, pair->requester, route);
+}
+
 void pair_connect(struct qp_pair *pair)
 {
 	struct ibv_ah_attr route = route_to_self(pair);
@@ -152,12 +158,33 @@ void pair_connect(struct qp_pair *pair)
 	pair_destroy(pair);
 	pair->requester = qp_create(pair);
 	pair->responder = qp_create(pair);
-	qp_start(pair, pair->requester, pair->responder, &route);
-	qp_start(pair, pair->responder, pair->requester, &route);
+	pair_start(pair, &route);
 	if (pair->type == IBV_QPT_UD) {
 		pair->ah = ibv_create_ah(pair->pd, &route);
 		CHECK(pair->ah);
 	}
+}
+
+static void qp_reset(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
+	struct ibv_wc wc;
+
+	/* rxe's tasks may yet move the QP to the error state while the first waits for them. */
+	for (int i = 0; i < 2; i++)
+		CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+	while (ibv_poll_cq(qp->send_cq, 1, &wc) > 0)
+		;
+}
+
+void pair_restart(struct qp_pair *pair)
+{
+	struct ibv_ah_attr route = route_to_self(pair);
+
+	qp_reset(pair->requester);
+	qp_reset(pair->responder);
+	pair_start(pair, &route);
+	pair->broken = false;
 }
 
 void pair_destroy(struct qp_pair *pair)

@@ -49,6 +49,9 @@ struct qp_pair {
 void pair_connect(struct qp_pair *pair);
 void pair_destroy(struct qp_pair *pair);
 
+/* Drops all that the QPs were doing and connects them again: quicker than new ones. */
+void pair_restart(struct qp_pair *pair);
+
 /* Waits for the next completion of one of the pair's QPs. */
 struct ibv_wc pair_wait(struct qp_pair *pair, struct ibv_qp *qp);
 

@@ -114,7 +114,7 @@ enum ibv_wc_status transfer_run(struct qp_pair *pair, const struct transfer *xfe
 	return IBV_WC_SUCCESS;
 }
 
-static void update_models(const struct qp_pair *pair, const struct transfer *xfer)
+void transfer_update_models(const struct qp_pair *pair, const struct transfer *xfer)
 {
 	uint8_t *from = xfer->from->expected + xfer->from_offset;
 	uint8_t *to = xfer->to->expected + xfer->to_offset;
@@ -141,7 +141,7 @@ bool transfer_ok(struct qp_pair *pair, const struct transfer *xfer)
 	enum ibv_wc_status status = transfer_run(pair, xfer);
 
 	if (status == IBV_WC_SUCCESS) {
-		update_models(pair, xfer);
+		transfer_update_models(pair, xfer);
 		/* A buffer without a mapping is checked by reading it back. */
 		if ((!xfer->from->addr || buffer_intact(xfer->from)) &&
 		    (!xfer->to->addr || buffer_intact(xfer->to)))

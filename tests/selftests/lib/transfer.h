@@ -34,6 +34,9 @@ struct transfer {
 /* Runs it to the end and returns its status. The models stay as they were. */
 enum ibv_wc_status transfer_run(struct qp_pair *pair, const struct transfer *xfer);
 
+/* Changes the models as its success would change the buffers. */
+void transfer_update_models(const struct qp_pair *pair, const struct transfer *xfer);
+
 /* Runs it and updates the models: true if it succeeds and both buffers match. */
 bool transfer_ok(struct qp_pair *pair, const struct transfer *xfer);
 

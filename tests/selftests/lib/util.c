@@ -123,11 +123,21 @@ bool keep_waiting(time_t since)
 	return now() - since < HANG_SECONDS;
 }
 
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15
+
+static __thread uint64_t state = GOLDEN_RATIO;
+
+void random_seed(uint64_t seed)
+{
+	/* Nearby seeds must give unrelated sequences, and 0 would give only itself. */
+	for (int i = 0; i < 2; i++)
+		seed = (seed ^ seed >> 32) * GOLDEN_RATIO;
+	state = seed ?: GOLDEN_RATIO;
+}
+
 /* xorshift64: rand() is too slow to fill buffers on an emulated CPU. */
 static uint64_t random_next(void)
 {
-	static uint64_t state = 0x9e3779b97f4a7c15;
-
 	state ^= state << 13;
 	state ^= state >> 7;
 	state ^= state << 17;

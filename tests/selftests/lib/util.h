@@ -52,7 +52,8 @@ bool exited_ok(pid_t pid);
 bool keep_waiting(time_t since);
 time_t now(void);
 
-/* Every test sees the same sequence. */
+/* Each thread has its own sequence: the same one, until it sets a seed. */
+void random_seed(uint64_t seed);
 void random_fill(void *data, size_t size);
 size_t random_below(size_t limit);
 

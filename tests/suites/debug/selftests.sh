@@ -1,13 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The series' kselftests. Upstream's own are in ../plain, and those that need
-# an IOMMU in ../iommu.
+# an IOMMU in ../iommu. The stress test replaces the devices, and runs on its own.
 set -e
 cd /opt/selftests
 with_pool=() without_pool=()
 for test in $(./run_kselftest.sh --list); do
 	case $test in
-	rdma:rxe_*.sh | rdma:peer_mem_devmap_test) ;;
+	rdma:rxe_*.sh | rdma:peer_mem_devmap_test | rdma:peer_mem_stress_test) ;;
 	rdma:peer_mem_pool*) with_pool+=(--test "$test") ;;
 	rdma:peer_mem_account_test | rdma:peer_mem_sync_test)
 		with_pool+=(--test "$test") without_pool+=(--test "$test")
