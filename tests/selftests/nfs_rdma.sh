@@ -210,6 +210,31 @@ test_unknown_name()
 	done
 }
 
+mount_is_refused()
+{
+	local message="cannot use '$1' memory registration on device scratch" before
+
+	before=$(dmesg | grep -c "$message")
+	! nfs_mount "$1" "$SCRATCH_ADDR" 3 2>/dev/null &&
+		(($(dmesg | grep -c "$message") > before))
+}
+
+# Nothing may fall back to "physical", which does work on such a device.
+test_unfit_device()
+{
+	local status
+
+	scratch_add rxe && modprobe no_fast_reg device=scratch && rmmod no_fast_reg &&
+		mount_is_refused frwr && mount_is_refused fmr &&
+		if echo physical 2>/dev/null >$MEMREG; then
+			nfs_mount physical "$SCRATCH_ADDR" 3 && cmp "$mnt/data" "$export/data"
+		fi
+	status=$?
+	nfs_umount
+	scratch_del
+	return $status
+}
+
 run_combination()
 {
 	local driver version name verdict=
@@ -275,9 +300,10 @@ saved_strategy=$(<$MEMREG)
 trap clean_up EXIT
 { nfs_setup && make_files; } || ktap_exit_fail_msg "cannot set up the server"
 
-ktap_set_plan $((1 + $# * ${#tests[@]}))
+ktap_set_plan $((2 + $# * ${#tests[@]}))
 ktap_test_result "an unknown name is refused" test_unknown_name
 for combination; do
 	run_combination "$combination"
 done
+ktap_test_result "an unfit device fails the mount" test_unfit_device
 ktap_finished
