@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The loopback device keeps to the limits that it states, and charges for memory. */
+#include <rdma/loopback-abi.h>
 #include <sys/stat.h>
 
 #include "lib/endpoint_fixture.h"
@@ -111,13 +112,13 @@ FIXTURE_TEARDOWN_PARENT(cgroup)
 
 TEST_F(cgroup, rings_are_charged)
 {
-	const long size = 3 * MIB, slack = MIB;
+	const long size = 4 * MIB, slack = MIB, entries = size / sizeof(struct loopback_cqe) - 1;
 	struct ibv_cq *cq;
 	long before;
 
 	limits();
 	before = read_number(CGROUP "/memory.current");
-	cq = ibv_create_cq(sender.pd->context, size / sizeof(struct ibv_wc) - 1, NULL, NULL, 0);
+	cq = ibv_create_cq(sender.pd->context, entries, NULL, NULL, 0);
 	ASSERT_NE(NULL, cq);
 	/* The cgroup takes and gives back memory in batches. */
 	ASSERT_GE(read_number(CGROUP "/memory.current") - before, size - slack);

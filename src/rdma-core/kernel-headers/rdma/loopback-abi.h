@@ -7,7 +7,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#define LOOPBACK_ABI_VERSION	1
+#define LOOPBACK_ABI_VERSION	2
 
 #define LOOPBACK_MAX_SGE	32
 #define LOOPBACK_MAX_INLINE	512
@@ -106,11 +106,27 @@ struct loopback_recv_wqe {
 	__u32 reserved;
 };
 
-/* A completion queue slot holds a struct ib_uverbs_wc, with these flags. */
 enum loopback_wc_flags {
 	LOOPBACK_WC_GRH = 1 << 0,
 	LOOPBACK_WC_WITH_IMM = 1 << 1,
 	LOOPBACK_WC_WITH_INV = 1 << 3,
+};
+
+/* A completion queue slot holds this. */
+struct loopback_cqe {
+	__aligned_u64 wr_id;
+	__u32 byte_len;
+	union {
+		__be32 imm_data;
+		__u32 invalidated_rkey;
+	};
+	__u32 qp_num;
+	__u32 src_qp;
+	__u8 status;		/* enum ib_wc_status */
+	__u8 opcode;		/* enum ib_wc_opcode */
+	__u8 flags;		/* enum loopback_wc_flags */
+	__u8 sl;
+	__u32 reserved;
 };
 
 /* Also the response to a resize. */

@@ -26,17 +26,17 @@ int lb_poll_cq(struct ibv_cq *ibcq, int num_entries, struct ibv_wc *wc)
 	index = cq->ring.shared->consumer;
 	end = lb_load(&cq->ring.shared->producer);
 	for (n = 0; n < num_entries && index != end; n++) {
-		const struct ib_uverbs_wc *cqe = lb_ring_slot(&cq->ring, index++);
+		const struct loopback_cqe *cqe = lb_ring_slot(&cq->ring, index++);
 
 		wc[n] = (struct ibv_wc) {
 			.wr_id = cqe->wr_id,
 			.status = cqe->status,
 			.opcode = cqe->opcode,
 			.byte_len = cqe->byte_len,
-			.imm_data = cqe->ex.imm_data,
+			.imm_data = cqe->imm_data,
 			.qp_num = cqe->qp_num,
 			.src_qp = cqe->src_qp,
-			.wc_flags = cqe->wc_flags,
+			.wc_flags = cqe->flags,
 			.sl = cqe->sl,
 		};
 	}
@@ -57,7 +57,7 @@ static int lb_next_poll(struct ibv_cq_ex *ibcq)
 	if (index == lb_load(&cq->ring.shared->producer))
 		return ENOENT;
 
-	cq->current = *(struct ib_uverbs_wc *)lb_ring_slot(&cq->ring, index);
+	cq->current = *(struct loopback_cqe *)lb_ring_slot(&cq->ring, index);
 	lb_store(&cq->ring.shared->consumer, index + 1);
 	ibcq->wr_id = cq->current.wr_id;
 	ibcq->status = cq->current.status;
@@ -90,15 +90,22 @@ static int lb_start_poll(struct ibv_cq_ex *ibcq, struct ibv_poll_cq_attr *attr)
 	}
 
 LB_DEFINE_READER(enum ibv_wc_opcode, opcode, opcode)
-LB_DEFINE_READER(uint32_t, vendor_err, vendor_err)
 LB_DEFINE_READER(uint32_t, byte_len, byte_len)
-LB_DEFINE_READER(__be32, imm_data, ex.imm_data)
+LB_DEFINE_READER(__be32, imm_data, imm_data)
 LB_DEFINE_READER(uint32_t, qp_num, qp_num)
 LB_DEFINE_READER(uint32_t, src_qp, src_qp)
-LB_DEFINE_READER(unsigned int, wc_flags, wc_flags)
-LB_DEFINE_READER(uint32_t, slid, slid)
+LB_DEFINE_READER(unsigned int, wc_flags, flags)
 LB_DEFINE_READER(uint8_t, sl, sl)
-LB_DEFINE_READER(uint8_t, dlid_path_bits, dlid_path_bits)
+
+static uint32_t lb_read_zero(struct ibv_cq_ex *ibcq)
+{
+	return 0;
+}
+
+static uint8_t lb_read_dlid_path_bits(struct ibv_cq_ex *ibcq)
+{
+	return 0;
+}
 
 static void lb_cq_init_ops(struct ibv_cq_ex *cq)
 {
@@ -106,13 +113,13 @@ static void lb_cq_init_ops(struct ibv_cq_ex *cq)
 	cq->next_poll = lb_next_poll;
 	cq->end_poll = lb_end_poll;
 	cq->read_opcode = lb_read_opcode;
-	cq->read_vendor_err = lb_read_vendor_err;
+	cq->read_vendor_err = lb_read_zero;
 	cq->read_byte_len = lb_read_byte_len;
 	cq->read_imm_data = lb_read_imm_data;
 	cq->read_qp_num = lb_read_qp_num;
 	cq->read_src_qp = lb_read_src_qp;
 	cq->read_wc_flags = lb_read_wc_flags;
-	cq->read_slid = lb_read_slid;
+	cq->read_slid = lb_read_zero;
 	cq->read_sl = lb_read_sl;
 	cq->read_dlid_path_bits = lb_read_dlid_path_bits;
 }
@@ -150,10 +157,10 @@ void lb_cq_purge(struct lb_cq *cq, uint32_t qp_num)
 		goto out;
 
 	while (index != cq->ring.shared->consumer) {
-		struct ib_uverbs_wc *cqe = lb_ring_slot(&cq->ring, --index);
+		struct loopback_cqe *cqe = lb_ring_slot(&cq->ring, --index);
 
 		if (cqe->qp_num != qp_num)
-			*(struct ib_uverbs_wc *)lb_ring_slot(&cq->ring, --kept) = *cqe;
+			*(struct loopback_cqe *)lb_ring_slot(&cq->ring, --kept) = *cqe;
 	}
 	lb_store(&cq->ring.shared->consumer, kept);
 out:

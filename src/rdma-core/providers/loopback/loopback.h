@@ -49,7 +49,7 @@ struct lb_cq {
 	 * ibv_start_poll() and ibv_end_poll(), so poll_lock will not do.
 	 */
 	pthread_spinlock_t map_lock;
-	struct ib_uverbs_wc current;
+	struct loopback_cqe current;
 };
 
 struct lb_rq {

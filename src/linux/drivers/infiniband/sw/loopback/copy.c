@@ -115,13 +115,16 @@ static bool lb_span_is_ram(const struct lb_span *span)
  * Programs poll the end of a buffer to learn that a message is there, and may
  * clear it at once. So the end is stored last, and only once.
  */
-static __always_inline void lb_copy_ram(u8 *dst, const u8 *src, size_t length)
+static __always_inline void lb_copy_ram(u8 *dst, const u8 *src, size_t length,
+					bool last)
 {
 	size_t body = length - min(length, sizeof(u64));
 	u64 tail;
 
 	if (unlikely((size_t)(dst - src + length) < 2 * length)) {
 		memmove(dst, src, length);
+	} else if (!last) {
+		memcpy(dst, src, length);
 	} else if (length < sizeof(u64)) {
 		for (size_t i = 0; i < length; i++)
 			/* Each byte after those before it. */
@@ -143,7 +146,7 @@ static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
 	size_t body = last ? length - min(length, sizeof(u64)) : length;
 
 	if (lb_span_is_ram(dst)) {
-		lb_copy_ram(dst->addr.vaddr + offset, src, length);
+		lb_copy_ram(dst->addr.vaddr + offset, src, length, last);
 		return 0;
 	}
 
@@ -182,8 +185,6 @@ static noinline enum lb_fault lb_copy_from_device(struct lb_span *dst,
 		size = min(length - done, sizeof(bounce));
 		if (!lb_read_span(bounce, src, done, size))
 			return LB_FAULT_SRC;
-		/* Order the pieces, which lb_copy_ram() does only within one. */
-		smp_wmb();
 		if (lb_write_span(dst, done, bounce, size,
 				  last && done + size == length))
 			return LB_FAULT_DST;

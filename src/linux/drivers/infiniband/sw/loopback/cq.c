@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Completion queues. A kernel CQ's ring holds struct ib_wc, and a user CQ's
- * holds struct ib_uverbs_wc. User space polls and arms without a system call.
+ * holds struct loopback_cqe. User space polls and arms without a system call.
  */
 #include "loopback.h"
 
@@ -22,7 +22,7 @@ static int lb_cq_create_ring(struct lb_ring *ring, unsigned int cqe,
 		return ret;
 
 	ret = lb_ring_create(ring, lb_ucontext(udata), cqe + 1,
-			     udata ? sizeof(struct ib_uverbs_wc) :
+			     udata ? sizeof(struct loopback_cqe) :
 				     sizeof(struct ib_wc));
 	if (ret || !udata)
 		return ret;
@@ -159,26 +159,25 @@ static u8 lb_user_sl(const struct ib_wc *wc)
 	return wc->network_hdr_type == RDMA_NETWORK_IPV4 ? LB_SL_IPV4 : LB_SL_IPV6;
 }
 
-static u32 lb_user_flags(int flags)
+static u8 lb_user_flags(int flags)
 {
 	return (flags & IB_WC_GRH ? LOOPBACK_WC_GRH : 0) |
 	       (flags & IB_WC_WITH_IMM ? LOOPBACK_WC_WITH_IMM : 0) |
 	       (flags & IB_WC_WITH_INVALIDATE ? LOOPBACK_WC_WITH_INV : 0);
 }
 
-static void lb_cq_write_user(struct ib_uverbs_wc *cqe, const struct ib_wc *wc)
+static void lb_cq_write_user(struct loopback_cqe *cqe, const struct ib_wc *wc)
 {
-	*cqe = (struct ib_uverbs_wc) {
+	*cqe = (struct loopback_cqe) {
 		.wr_id = wc->wr_id,
 		.status = wc->status,
 		.opcode = wc->opcode,
 		.byte_len = wc->byte_len,
-		.ex.imm_data = wc->ex.imm_data,
+		.imm_data = wc->ex.imm_data,
 		.qp_num = wc->qp->qp_num,
 		.src_qp = wc->src_qp,
-		.wc_flags = lb_user_flags(wc->wc_flags),
+		.flags = lb_user_flags(wc->wc_flags),
 		.sl = lb_user_sl(wc),
-		.port_num = LB_PORT,
 	};
 }
 

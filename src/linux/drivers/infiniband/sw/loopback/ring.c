@@ -21,12 +21,13 @@ static struct lb_mmap_entry *to_lb_entry(struct rdma_user_mmap_entry *entry)
 /* Like kvzalloc(), but in pages that can be mapped. */
 static void *lb_alloc_mappable(size_t size)
 {
-	gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
+	gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
 	void *memory = NULL;
 
 	if (get_order(size) <= MAX_PAGE_ORDER)
 		memory = alloc_pages_exact(size, gfp & ~__GFP_DIRECT_RECLAIM);
-	return memory ?: __vmalloc(size, gfp);
+	/* __GFP_ZERO would clear up to twice as much. */
+	return memory ? memset(memory, 0, size) : __vmalloc(size, gfp | __GFP_ZERO);
 }
 
 static void lb_free_mappable(void *memory, size_t size)
