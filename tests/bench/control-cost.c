@@ -42,10 +42,7 @@ static void make_pd(struct job *job)
 
 static void make_mr(struct job *job)
 {
-	struct ibv_mr *mr = ibv_reg_mr(job->device->pd, job->addr, job->size,
-				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-
-	CHECK(mr && !ibv_dereg_mr(mr));
+	register_once(job->device->pd, job->addr, job->size);
 }
 
 static void make_mw(struct job *job)
@@ -151,7 +148,8 @@ static void measure_registration(enum memory_kind kind)
 int main(int argc, char **argv)
 {
 	filter = argc > 1 ? argv[1] : filter;
-	open_devices(devices);
+	for (int i = 0; i < NR_DEVICES; i++)
+		devices[i] = open_device(i);
 
 	measure("context", SIW, open_close, 0, NULL);
 	measure("PD", SIW, make_pd, 0, NULL);

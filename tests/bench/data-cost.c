@@ -147,7 +147,8 @@ static void map_all_kinds(void)
 int main(int argc, char **argv)
 {
 	filter = argc > 1 ? argv[1] : filter;
-	open_devices(devices);
+	for (int i = 0; i < NR_DEVICES; i++)
+		devices[i] = open_device(i);
 	map_all_kinds();
 
 	sweep_sizes(WRITE);

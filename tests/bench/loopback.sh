@@ -4,6 +4,9 @@
 # shellcheck source=tests/lib/bench.sh
 . /mnt/repo/tests/lib/bench.sh
 
+# perftest takes seconds to start, and verbs.sh has more samples of most of this.
+BENCH_ROUNDS=$(((BENCH_ROUNDS + 1) / 2)) first_round=1
+
 declare -A address=([rxe]=$RXE_ADDR [siw]=$SIW_ADDR [loopback]=$LOOP_ADDR)
 # Iterations, so that a run takes roughly as long on each device.
 declare -A large=([rxe]=40 [siw]=200 [loopback]=1500)

@@ -5,11 +5,10 @@
  * MEMORY is "anon", "hugetlb" or a file to map. Prints one number:
  *
  *   register   pairs of ibv_reg_mr() and ibv_dereg_mr() a second
- *   reregister the same, always on one mapping
  *   footprint  KiB of kernel memory that one more MR takes
  *   memcpy     MiB/s that the CPU copies into the memory
  *
- * Otherwise each registration is the first of a fresh mapping. Making the
+ * Each registration is the first of a fresh mapping. Making the
  * mapping and faulting it in are not counted.
  */
 #include <fcntl.h>
@@ -44,40 +43,15 @@ static void *map(void)
 	return map_memory(fd, size);
 }
 
-static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr)
-{
-	struct ibv_mr *mr = ibv_reg_mr(pd, addr, size,
-				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-
-	if (!mr)
-		err(1, "registering %s", memory);
-	return mr;
-}
-
-static double time_pair(struct ibv_pd *pd, void *addr)
-{
-	double start = now();
-
-	if (ibv_dereg_mr(register_memory(pd, addr)))
-		errx(1, "cannot deregister %s", memory);
-	return now() - start;
-}
-
 static double time_registration(struct ibv_pd *pd)
 {
 	void *addr = map();
-	double seconds = time_pair(pd, addr);
+	double seconds = now();
 
+	register_once(pd, addr, size);
+	seconds = now() - seconds;
 	munmap(addr, size);
 	return seconds;
-}
-
-static double time_reregistration(struct ibv_pd *pd)
-{
-	static void *addr;
-
-	addr = addr ?: map();
-	return time_pair(pd, addr);
 }
 
 static double time_memcpy(struct ibv_pd *pd)
@@ -134,7 +108,7 @@ static double footprint(struct ibv_pd *pd)
 		addr[i] = map();
 	kib = free_kib();
 	for (int i = 0; i < FOOTPRINT_MRS; i++)
-		register_memory(pd, addr[i]);
+		CHECK(ibv_reg_mr(pd, addr[i], size, IBV_ACCESS_LOCAL_WRITE));
 	kib -= free_kib();
 	return kib > 0 ? (double)kib / FOOTPRINT_MRS : 0;
 }
@@ -144,7 +118,7 @@ int main(int argc, char **argv)
 	struct ibv_pd *pd;
 
 	if (argc != 5 || atol(argv[4]) <= 0)
-		errx(2, "usage: memory-cost register|reregister|footprint|memcpy DEVICE MEMORY KIB");
+		errx(2, "usage: memory-cost register|footprint|memcpy DEVICE MEMORY KIB");
 	pd = open_pd(argv[2]);
 	memory = argv[3];
 	size = atol(argv[4]) << 10;
@@ -154,8 +128,6 @@ int main(int argc, char **argv)
 
 	if (!strcmp(argv[1], "register"))
 		printf("%f\n", 1 / typical(time_registration, pd));
-	else if (!strcmp(argv[1], "reregister"))
-		printf("%f\n", 1 / typical(time_reregistration, pd));
 	else if (!strcmp(argv[1], "footprint"))
 		printf("%f\n", footprint(pd));
 	else if (!strcmp(argv[1], "memcpy"))

@@ -74,10 +74,12 @@ for strategy in "${strategies[@]}"; do
 done
 
 for direction in read write; do
-	time_io "direct $direction, frwr, 1 MiB" 1024 5 siw rxe loopback | record
-	time_io "direct $direction, frwr, 4 KiB" 4 5 siw rxe loopback | record
+	# This server takes 512 KiB in an RPC. A longer write needs a COMMIT too.
+	for kib in 4 512 1024; do
+		time_io "direct $direction, frwr, $kib KiB" $kib 5 siw rxe loopback | record
+	done
 	for kib in 4 16 32; do
-		time_io "direct $direction on loopback, $kib KiB" $kib 15 "${strategies[@]}" | record
+		time_io "direct $direction on loopback, $kib KiB" $kib 25 "${strategies[@]}" | record
 	done
 	for kib in 4 32; do
 		BENCH_ROUNDS=1 compare "work requests for a direct $direction, $kib KiB" \

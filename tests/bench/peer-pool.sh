@@ -10,24 +10,12 @@ trap 'rm "$file"; modprobe ib_fmr_peer' EXIT
 head -c 96M /dev/zero >"$file"
 declare -A memory=([DAX]=$file [BAR]=$TEST_BAR)
 
-microseconds() { memory-cost "$@" | awk '{ print 1e6 / $1 }'; }
-
-again() {
-	if [[ $1 == page ]]; then
-		microseconds reregister "$device" anon 4
-	else
-		microseconds reregister "$device" "${memory[$1]}" $((96 << 10))
-	fi
-}
-
 first() {
 	if [[ $1 == pool ]]; then modprobe ib_fmr_peer; else modprobe -r ib_fmr_peer; fi
-	microseconds register "$RXE_DEV" "${memory[$kind]}" $((96 << 10))
+	memory-cost register "$RXE_DEV" "${memory[$kind]}" $((96 << 10)) | awk '{ print 1e6 / $1 }'
 }
 
-for device in "$RXE_DEV" "$LOOP_DEV"; do
-	compare "register and deregister 96 MiB again, $device" us again page DAX BAR
-done
+peer-cost again | record
 for kind in DAX BAR; do
 	compare "register and deregister 96 MiB once, $kind" us first "no pool" pool
 done

@@ -5,6 +5,7 @@ set -euo pipefail
 shopt -s inherit_errexit
 
 export BENCH_ROUNDS=${BENCH_ROUNDS:-5}
+first_round=0
 
 csv_field() { printf '"%s",' "${1//\"/\"\"}"; }
 
@@ -19,14 +20,14 @@ reserve_huge_pages() { echo "$1" >/proc/sys/vm/nr_hugepages; }
 
 # compare MEASURE UNIT FUNCTION BASELINE CONTENDER...
 #
-# "FUNCTION CONTENDER" prints one number. Round 0 is a warm-up, and every other
-# round runs backwards, so that drift favours nobody.
+# "FUNCTION CONTENDER" prints one number. Round 0 is a warm-up, unless
+# first_round is 1. Every other round runs backwards, so that drift favours nobody.
 compare() {
 	local _measure=$1 _unit=$2 _function=$3 _round _i _value _name=${0##*/}
 	shift 3
 	local -a _contenders=("$@") _values
 	echo "${_name%.sh}: $_measure" >&2
-	for ((_round = 0; _round <= BENCH_ROUNDS; _round++)); do
+	for ((_round = first_round; _round <= BENCH_ROUNDS; _round++)); do
 		for _i in "${!_contenders[@]}"; do
 			((_round % 2 == 0)) || _i=$(($# - 1 - _i))
 			_value=$("$_function" "${_contenders[_i]}")

@@ -35,6 +35,14 @@ struct ibv_pd *open_pd(const char *name)
 	return pd;
 }
 
+void register_once(struct ibv_pd *pd, void *addr, size_t size)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, addr, size,
+				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+
+	CHECK(mr && !ibv_dereg_mr(mr));
+}
+
 struct ibv_ah_attr route_to_self(struct ibv_context *context)
 {
 	struct ibv_ah_attr route = { .is_global = 1, .port_num = PORT, .grh.hop_limit = 1 };
@@ -76,14 +84,16 @@ void start_qp(struct ibv_qp *qp, struct ibv_qp *peer, const struct ibv_ah_attr *
 		CHECK(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]));
 }
 
-static struct device open_device(const char *name, const char *prefix)
+struct device open_device(enum device_index index)
 {
-	struct device device = { .name = name, .ib_name = getenv(format("%s_DEV", prefix)) };
+	const char *name = (const char *[]){ "siw", "rxe", "loopback" }[index];
+	const char *prefix = (const char *[]){ "SIW", "RXE", "LOOP" }[index];
+	struct device device = { .name = name };
 	const char *text = getenv(format("%s_ADDR", prefix));
 	struct sockaddr_in address = { .sin_family = AF_INET };
 	struct rdma_event_channel *events = rdma_create_event_channel();
 
-	CHECK(device.ib_name && text && inet_pton(AF_INET, text, &address.sin_addr) == 1);
+	CHECK(text && inet_pton(AF_INET, text, &address.sin_addr) == 1);
 	device.client_events = rdma_create_event_channel();
 	CHECK(events && device.client_events);
 	CHECK(!rdma_create_id(events, &device.listener, NULL, RDMA_PS_TCP));
@@ -91,16 +101,10 @@ static struct device open_device(const char *name, const char *prefix)
 	CHECK(!rdma_listen(device.listener, 1));
 	device.pd = ibv_alloc_pd(device.listener->verbs);
 	CHECK(device.pd);
-	return device;
-}
-
-void open_devices(struct device devices[NR_DEVICES])
-{
-	devices[SIW] = open_device("siw", "SIW");
 	/* siw's provider takes a queue at mmap offset 0x90000 for a failure. Cover it. */
-	CHECK(ibv_create_cq(devices[SIW].pd->context, 0x8000, NULL, NULL, 0));
-	devices[RXE] = open_device("rxe", "RXE");
-	devices[LOOPBACK] = open_device("loopback", "LOOP");
+	if (index == SIW)
+		CHECK(ibv_create_cq(device.pd->context, 0x8000, NULL, NULL, 0));
+	return device;
 }
 
 /* Returns the id that the event is about. */

@@ -9,6 +9,9 @@
 struct ibv_context *open_context(const char *name);
 struct ibv_pd *open_pd(const char *name);
 
+/* Register and deregister */
+void register_once(struct ibv_pd *pd, void *addr, size_t size);
+
 /* The way from a RoCE device to itself */
 struct ibv_ah_attr route_to_self(struct ibv_context *context);
 
@@ -18,15 +21,14 @@ void start_qp(struct ibv_qp *qp, struct ibv_qp *peer, const struct ibv_ah_attr *
 /* One of the guest's devices, with an rdma_cm listener on it */
 struct device {
 	const char *name;
-	const char *ib_name;
 	struct ibv_pd *pd;
 	struct rdma_cm_id *listener;
 	struct rdma_event_channel *client_events;
 };
 
-enum { SIW, RXE, LOOPBACK, NR_DEVICES };
+enum device_index { SIW, RXE, LOOPBACK, NR_DEVICES };
 
-void open_devices(struct device devices[NR_DEVICES]);
+struct device open_device(enum device_index index);
 
 /* Two QPs of one device. Only RC has @ids. */
 struct qp_pair {
