@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "lib/dmabuf.h"
 #include "lib/endpoint_fixture.h"
 
 #define NOBODY 65534
@@ -399,6 +400,22 @@ TEST(dmabuf_with_any_memory)
 		buffer_fill(xfer.from);
 		ASSERT_TRUE(xfer.from == xfer.to || transfer_ok(&rig.pair, &xfer));
 	}
+	rig_close(&rig);
+}
+
+TEST(dmabuf_is_revoked_with_its_gpu)
+{
+	struct buffer *buf;
+	struct rig rig;
+
+	rig_open(&rig, &(struct target){ "loop", &ram });
+	buf = rig_filled(&rig, &mock_prime, PAGE);
+	buf->mr = ibv_reg_dmabuf_mr(rig.pd, buf->file_offset, PAGE, 0, buf->fd,
+				    ACCESS_ALL & ~IBV_ACCESS_MW_BIND);
+	ASSERT_NE(NULL, buf->mr);
+	EXPECT_TRUE(mr_works(&rig, buf));
+	mock_gem_rebind();
+	EXPECT_TRUE(mr_revoked(&rig, buf));
 	rig_close(&rig);
 }
 

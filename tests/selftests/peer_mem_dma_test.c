@@ -115,4 +115,29 @@ TEST_F(dma, write_read_and_revoke)
 	ASSERT_EQ(0, dma_deregister(mr));
 }
 
+/* The heap uses large pages first, so these start and end inside entries of its list. */
+TEST(ranges_of_one_dmabuf)
+{
+	static const size_t pages[][2] = { { 3, 2 }, { 10, 26 } };
+	struct dma_mr mrs[ARRAY_SIZE(pages)];
+	struct buffer buf;
+
+	require_path(format(MEMORY_PEERS "/%s", dma_heap.client));
+	buffer_create(&buf, &dma_heap, 40 * PAGE);
+	buffer_fill(&buf);
+	for (size_t i = 0; i < ARRAY_SIZE(mrs); i++) {
+		mrs[i] = DMA_MR(&buf);
+		mrs[i].offset = pages[i][0] * PAGE;
+		mrs[i].request.length = pages[i][1] * PAGE;
+		ASSERT_EQ(0, dma_register(&mrs[i]));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(mrs); i++) {
+		EXPECT_EQ(mrs[i].request.length, dma_info(&mrs[i]).list_bytes);
+		EXPECT_TRUE(dma_writes(&mrs[i], 0, PIECE));
+		EXPECT_TRUE(dma_writes(&mrs[i], mrs[i].request.length - PIECE, PIECE));
+		ASSERT_EQ(0, dma_deregister(&mrs[i]));
+	}
+	buffer_destroy(&buf);
+}
+
 TEST_HARNESS_MAIN

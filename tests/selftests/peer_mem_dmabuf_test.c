@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* ibv_reg_mr() on mappings of dma-bufs and GEM objects. */
+#include <sys/resource.h>
+
 #include "lib/harness.h"
 #include "lib/dmabuf.h"
 #include "lib/refusal.h"
 
 #define SIZE (6 * PAGE)
 #define PROT_RW (PROT_READ | PROT_WRITE)
+#define BUFINFO "/sys/kernel/debug/dma_buf/bufinfo"
+#define NOBODY 65534
 
 FIXTURE(dmabuf) {
 	struct rig rig;
@@ -89,6 +93,76 @@ TEST_F(dmabuf, two_buffers)
 	EXPECT_TRUE(refused(&self->rig, addr, 2 * PAGE, ACCESS_ALL, EINVAL, NULL));
 }
 
+/* A copy of @buf with an MR of its own, on one page. The two share their model. */
+static struct buffer page_of(struct rig *rig, const struct buffer *buf, size_t page)
+{
+	struct buffer view = *buf;
+
+	view.mr = NULL;
+	CHECK(!buffer_register_range(&view, rig->pd, page * PAGE, PAGE, page * PAGE, ACCESS_ALL));
+	return view;
+}
+
+static int count_attachments(void)
+{
+	char line[256];
+	FILE *bufinfo;
+	int count = 0;
+
+	require_path(BUFINFO);
+	bufinfo = fopen(BUFINFO, "re");
+	CHECK(bufinfo);
+	while (fgets(line, sizeof(line), bufinfo))
+		count += !strcmp(line, "\tdmabuf_peer_mem\n");
+	fclose(bufinfo);
+	return count;
+}
+
+TEST_F(dmabuf, ranges_share_an_attachment)
+{
+	int before = count_attachments();
+	struct buffer views[3];
+
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++)
+		views[i] = page_of(&self->rig, self->peer, 2 * i);
+	/* Those of earlier tests may still be leaving the pool. */
+	EXPECT_GE(count_attachments(), 1);
+	EXPECT_LE(count_attachments(), before + 1);
+
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		EXPECT_TRUE(mr_works(&self->rig, &views[i]));
+		buffer_deregister(&views[i]);
+	}
+}
+
+TEST_F(dmabuf, memlock_covers_all_that_is_pinned)
+{
+	/* These two cannot be moved or swapped, with or without an MR. */
+	bool pins = self->peer->kind != &udmabuf && self->peer->kind != &dma_heap;
+	/* The buffer is a page larger than its mapping. */
+	struct rlimit limit = { SIZE, 2 * SIZE };
+	struct rig *rig = &self->rig;
+	struct buffer first, second;
+
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &limit));
+	ASSERT_EQ(0, setuid(NOBODY));
+	/* uverbs takes some commands only from the user who opened the device. */
+	rig->pd = device_open(variant->target.device);
+	if (pins) {
+		EXPECT_TRUE(refused(rig, self->peer->addr, 1, ACCESS_ALL, ENOMEM, NULL));
+		limit.rlim_cur = limit.rlim_max;
+		ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &limit));
+	}
+
+	first = page_of(rig, self->peer, 0);
+	EXPECT_EQ(pins ? SIZE + PAGE : PAGE, usage_read(NULL).pinned_bytes);
+	second = page_of(rig, self->peer, 3);
+	EXPECT_EQ(pins ? SIZE + PAGE : 2 * PAGE, usage_read(NULL).pinned_bytes);
+	buffer_deregister(&first);
+	EXPECT_EQ(pins ? SIZE + PAGE : PAGE, usage_read(NULL).pinned_bytes);
+	buffer_deregister(&second);
+}
+
 /* The other exporters refuse a private mapping themselves. */
 FIXTURE(exporter) {
 	struct rig rig;
@@ -123,6 +197,52 @@ TEST_F(exporter, revoke_needs_no_mapping)
 	revocable.revoke(self->peer);
 	EXPECT_TRUE(mr_revoked(&self->rig, self->peer));
 	EXPECT_TRUE(mr_works(&self->rig, bystander));
+}
+
+TEST_F(exporter, revoke_takes_every_range)
+{
+	struct buffer first = page_of(&self->rig, self->peer, 0);
+	struct buffer second = page_of(&self->rig, self->peer, 0);
+
+	revocable.revoke(self->peer);
+	/* A new range maps the buffer again, and revives no other. */
+	ASSERT_EQ(0, buffer_register(self->peer, self->rig.pd, ACCESS_ALL));
+	EXPECT_TRUE(mr_revoked(&self->rig, &first));
+	EXPECT_TRUE(mr_revoked(&self->rig, &second));
+	buffer_deregister(&first);
+	buffer_deregister(&second);
+	EXPECT_TRUE(mr_works(&self->rig, self->peer));
+}
+
+FIXTURE(unplug) {
+	struct rig rig;
+};
+
+FIXTURE_TARGETS(unplug, &mock_card, &mock_prime);
+
+FIXTURE_SETUP(unplug)
+{
+	rig_open(&self->rig, &variant->target);
+}
+
+FIXTURE_TEARDOWN(unplug)
+{
+	rig_close(&self->rig);
+}
+
+/* A GPU's driver may free even pinned buffers when it is unbound. */
+TEST_F(unplug, revokes_and_refuses)
+{
+	struct rig *rig = &self->rig;
+	struct buffer *peer = rig_registered(rig, variant->target.kind, SIZE);
+	struct buffer *bystander = rig_registered(rig, &vgem_card, PAGE);
+
+	EXPECT_TRUE(mr_works(rig, peer));
+	mock_gem_rebind();
+	EXPECT_TRUE(mr_revoked(rig, peer));
+	EXPECT_TRUE(refused(rig, peer->addr, SIZE, ACCESS_ALL, ENODEV, NULL));
+	EXPECT_TRUE(mr_works(rig, bystander));
+	EXPECT_TRUE(mr_works(rig, rig_registered(rig, variant->target.kind, PAGE)));
 }
 
 /* It cannot serve every GPU address, so libraries must not count on it. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/harness.h"
+#include "lib/dmabuf.h"
 #include "lib/pool.h"
 
 #define SIZE (64 * KIB)
@@ -259,6 +260,60 @@ TEST_F(file, idle_file_can_be_cloned)
 	ASSERT_FALSE(pool_hits(&self->rig, self->buf));
 	EXPECT_TRUE(mr_works(&self->rig, self->buf));
 	EXPECT_TRUE(buffer_intact(twin));
+}
+
+FIXTURE(dmabuf) {
+	struct rig rig;
+};
+
+FIXTURE_TARGETS(dmabuf, &mock_card, &mock_prime);
+
+FIXTURE_SETUP(dmabuf)
+{
+	pool_open();
+	rig_open(&self->rig, &variant->target);
+}
+
+FIXTURE_TEARDOWN(dmabuf)
+{
+	rig_close(&self->rig);
+	pool_close();
+}
+
+TEST_F(dmabuf, hits_until_unplugged)
+{
+	struct buffer *buf = rig_filled(&self->rig, variant->target.kind, SIZE);
+
+	pool_keep(&self->rig, buf);
+	EXPECT_EQ(0, usage_read(NULL).pinned_bytes);
+	ASSERT_TRUE(pool_hits(&self->rig, buf));
+	/* The buffer is a page larger than its mapping. */
+	EXPECT_EQ(SIZE + PAGE, usage_read(NULL).pinned_bytes);
+	EXPECT_TRUE(mr_works(&self->rig, buf));
+
+	buffer_deregister(buf);
+	mock_gem_rebind();
+	EXPECT_EQ(ENODEV, buffer_register(buf, self->rig.pd, ACCESS_ALL));
+}
+
+/* Idle, it would pin the rest of its buffer for free. */
+TEST_F(dmabuf, part_is_not_kept_under_memlock)
+{
+	struct buffer *buf = rig_filled(&self->rig, variant->target.kind, SIZE);
+	struct rlimit limit = { 4 * SIZE, 4 * SIZE };
+	pid_t child = fork();
+
+	if (!child) {
+		struct rig rig;
+
+		CHECK(!setrlimit(RLIMIT_MEMLOCK, &limit) && !setuid(65534));
+		rig_open(&rig, &variant->target);
+		CHECK(!pool_hits(&rig, buf));
+		buffer_deregister(buf);
+		CHECK(!pool_hits(&rig, buf));
+		_exit(0);
+	}
+	EXPECT_TRUE(exited_ok(child));
 }
 
 TEST_HARNESS_MAIN

@@ -14,6 +14,7 @@
 #define CLIENT "dmabuf_peer_mem"
 /* Each object has a DRM file to itself. */
 #define FIRST_HANDLE 1
+#define MOCK_GEM "peer_mem_test_gem"
 
 static size_t whole_size(const struct buffer *buf)
 {
@@ -77,15 +78,15 @@ static void revocable_revoke(struct buffer *buf)
 	CHECK(!ioctl(mock_device(), PMT_EXPORT_REVOKE, buf->fd));
 }
 
-/* Returns a DRM file that has one object. */
-static int vgem_create(size_t size)
+/* Returns a DRM file of the named device that has one object. */
+static int gem_create(const char *device, size_t size)
 {
 	struct drm_mode_create_dumb dumb = { .width = PAGE, .height = size / PAGE, .bpp = 8 };
 	glob_t found;
 	int card;
 
-	if (glob("/sys/devices/*/vgem/drm/card*", 0, NULL, &found))
-		skip_test("needs vgem");
+	if (glob(format("/sys/devices/*/%s/drm/card*", device), 0, NULL, &found))
+		skip_test(format("needs %s", device));
 	card = open_device(format("/dev/dri%s", strrchr(found.gl_pathv[0], '/')));
 	globfree(&found);
 	CHECK(!ioctl(card, DRM_IOCTL_MODE_CREATE_DUMB, &dumb));
@@ -93,23 +94,49 @@ static int vgem_create(size_t size)
 	return card;
 }
 
-static void vgem_card_create(struct buffer *buf)
+static void card_create(struct buffer *buf, const char *device)
 {
 	struct drm_mode_map_dumb map = { .handle = FIRST_HANDLE };
 
-	buf->fd = vgem_create(whole_size(buf));
+	buf->fd = gem_create(device, whole_size(buf));
 	CHECK(!ioctl(buf->fd, DRM_IOCTL_MODE_MAP_DUMB, &map));
 	buf->file_offset = map.offset;
 }
 
-static void vgem_prime_create(struct buffer *buf)
+static void prime_create(struct buffer *buf, const char *device)
 {
 	struct drm_prime_handle prime = { FIRST_HANDLE, DRM_CLOEXEC | DRM_RDWR };
-	int card = vgem_create(whole_size(buf));
+	int card = gem_create(device, whole_size(buf));
 
 	CHECK(!ioctl(card, DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime));
 	adopt(buf, prime.fd);
 	close(card);
+}
+
+static void vgem_card_create(struct buffer *buf)
+{
+	card_create(buf, "vgem");
+}
+
+static void vgem_prime_create(struct buffer *buf)
+{
+	prime_create(buf, "vgem");
+}
+
+static void mock_card_create(struct buffer *buf)
+{
+	card_create(buf, MOCK_GEM);
+}
+
+static void mock_prime_create(struct buffer *buf)
+{
+	prime_create(buf, MOCK_GEM);
+}
+
+void mock_gem_rebind(void)
+{
+	CHECK(write_text("/sys/bus/platform/drivers/" MOCK_GEM "/unbind", MOCK_GEM));
+	CHECK(write_text("/sys/bus/platform/drivers/" MOCK_GEM "/bind", MOCK_GEM));
 }
 
 void vgem_close_handle(struct buffer *buf)
@@ -146,4 +173,16 @@ const struct memory_kind vgem_prime = {
 	.name = "vgem_prime",
 	.client = CLIENT,
 	.create = vgem_prime_create,
+};
+
+const struct memory_kind mock_card = {
+	.name = "mock_card",
+	.client = CLIENT,
+	.create = mock_card_create,
+};
+
+const struct memory_kind mock_prime = {
+	.name = "mock_prime",
+	.client = CLIENT,
+	.create = mock_prime_create,
 };

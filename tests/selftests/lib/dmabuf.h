@@ -13,4 +13,8 @@ extern const struct memory_kind udmabuf, dma_heap, revocable, vgem_card, vgem_pr
 /* Leaves the mapping of a vgem_card as the only hold on its object. */
 void vgem_close_handle(struct buffer *buf);
 
+/* Like those of vgem, on a device that can be unbound. Its old objects stay unplugged. */
+extern const struct memory_kind mock_card, mock_prime;
+void mock_gem_rebind(void);
+
 #endif

@@ -83,4 +83,11 @@ peer_find_mapping(const struct peer_request *req)
 	return first;
 }
 
+/* Returns 0 if the current process may still have a range that it once had. */
+static inline int peer_recheck_mapping(const struct peer_request *req)
+{
+	guard(mmap_read_lock)(current->mm);
+	return PTR_ERR_OR_ZERO(peer_find_mapping(req));
+}
+
 #endif /* PEER_MAPPING_H */

@@ -8,7 +8,10 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <drm/drm_gem.h>
+#include <drm/drm_prime.h>
 #include <linux/dma-buf.h>
+#include <linux/rbtree.h>
 #include <rdma/ib_cpu_map.h>
 #include <rdma/peer_mem.h>
 
@@ -26,15 +29,16 @@ struct dmabuf_peer_client {
  * @req: The addresses, and the access
  * @id: The core's name for the range
  * @dmabuf: A reference to the buffer. Its reservation lock protects the members
- *	from @attach on.
+ *	from @link on.
  * @offset: Where @req starts in @dmabuf
- * @attach: The attachment
- * @mapped: The buffer is pinned, and has either @sgt or @vmap
+ * @charge: What the process pays for the rest of the buffer
+ * @may_idle: The pool can keep the range without evading RLIMIT_MEMLOCK
+ * @import: The attachment
+ * @link: In the import's list, while the range uses its mapping
+ * @mapped: @link is in use
  * @revoked: It may not be mapped any more
- * @sgt: The exporter's DMA list for the whole buffer
- * @list: The part of @sgt that @req covers
- * @vmap: The exporter's kernel mapping of the whole buffer
- * @extent: The part of @vmap that @req covers
+ * @head: The range's first DMA entry, chained to the exporter's list
+ * @extent: The range's part of the exporter's kernel mapping
  *
  * The client sets the members up to @offset, and zeroes the rest.
  */
@@ -45,19 +49,75 @@ struct dmabuf_peer {
 	struct dma_buf *dmabuf;
 	u64 offset;
 
-	struct dma_buf_attachment *attach;
+	struct dmabuf_charge *charge;
+	bool may_idle;
+	struct dmabuf_import *import;
+
+	struct list_head link;
 	bool mapped;
 	bool revoked;
-	struct sg_table *sgt;
-	struct sg_table list;
-	struct iosys_map vmap;
+	struct scatterlist head[2];
 	struct ib_cpu_extent extent;
 };
 
+/* What the ranges of one buffer have in common on one device, or in one mm. */
+struct dmabuf_share {
+	struct rb_node node;
+	const void *key[2];
+};
+
+static inline size_t dmabuf_peer_size(const struct dmabuf_peer *peer)
+{
+	return peer->req.end - peer->req.start;
+}
+
+/* Either of these helpers takes the private data for a GEM object. */
+static inline struct drm_gem_object *dmabuf_gem(const struct dma_buf *dmabuf)
+{
+	if (IS_REACHABLE(CONFIG_DRM) &&
+	    (dmabuf->ops->release == drm_gem_dmabuf_release ||
+	     dmabuf->ops->mmap == drm_gem_dmabuf_mmap))
+		return dmabuf->priv;
+	return NULL;
+}
+
+static inline int dmabuf_share_cmp(struct rb_node *a, const struct rb_node *b)
+{
+	const struct dmabuf_share *x = rb_entry(a, typeof(*x), node);
+	const struct dmabuf_share *y = rb_entry(b, typeof(*y), node);
+
+	return memcmp(x->key, y->key, sizeof(x->key));
+}
+
+/* Returns the share that @tree has for @dmabuf and @user, or else adds @new. */
+static inline struct dmabuf_share *
+dmabuf_share(struct rb_root *tree, struct dmabuf_share *new,
+	     const struct dma_buf *dmabuf, const void *user)
+{
+	const struct drm_gem_object *gem = dmabuf_gem(dmabuf);
+	struct rb_node *old;
+
+	/* A GEM object may have been exported anew for each range. */
+	new->key[0] = gem && gem->resv == dmabuf->resv ? dmabuf->priv : dmabuf;
+	new->key[1] = user;
+	old = rb_find_add(&new->node, tree, dmabuf_share_cmp);
+	return old ? rb_entry(old, struct dmabuf_share, node) : new;
+}
+
+/* client.c */
 int dmabuf_peer_register(struct dmabuf_peer_client *client);
-void dmabuf_peer_revoke(struct dmabuf_peer *peer);
 void dmabuf_peer_destroy(struct dmabuf_peer *peer);
 
+/* charge.c */
+int dmabuf_peer_charge(struct dmabuf_peer *peer);
+void dmabuf_peer_uncharge(struct dmabuf_peer *peer);
+
+/* import.c */
+int dmabuf_peer_attach(struct dmabuf_peer *peer, struct device *dev);
+void dmabuf_peer_detach(struct dmabuf_peer *peer);
+int dmabuf_peer_map(struct dmabuf_peer *peer, struct sg_table *sgt);
+void dmabuf_peer_unmap(struct dmabuf_peer *peer);
+void dmabuf_peer_revoke(struct dmabuf_peer *peer);
 int dmabuf_peer_import_init(void);
 void dmabuf_peer_import_exit(void);
 

@@ -2,22 +2,193 @@
 /*
  * Importing a dma-buf as peer memory.
  *
- * The buffer stays pinned, so an invalidation from its exporter is a revoke.
- * That comes with the reservation lock held, which unmapping needs too: hence
- * PEER_MEM_INVALIDATE_UNMAPS.
+ * A buffer can only be pinned and mapped as a whole, so all of its ranges on one
+ * device share an attachment. It stays pinned, so an invalidation from its
+ * exporter is a revoke.
  */
 #include "dmabuf_peer.h"
 
+#include <drm/drm_drv.h>
+#include <linux/bsearch.h>
 #include <linux/device/faux.h>
 #include <linux/dma-resv.h>
 #include <linux/export.h>
+#include <linux/slab.h>
+
+/* An entry of the exporter's DMA list, and where it starts in the buffer. */
+struct dmabuf_segment {
+	u64 offset;
+	struct scatterlist *sg;
+};
+
+/**
+ * struct dmabuf_import - One buffer on one device
+ * @share: In the tree of imports
+ * @users: The ranges that point here. Protected by imports_lock.
+ * @attach_lock: Lets only one of them attach
+ * @attach: The attachment, which holds a reference to its dma-buf. The
+ *	reservation lock protects the members below.
+ * @peers: The ranges that are mapped. While there is one, the buffer is pinned
+ *	and has either @sgt or @vmap.
+ * @revoked: The mapping is kept only for a device that could not be stopped
+ * @sgt: The exporter's DMA list
+ * @segments: An index of @sgt
+ * @vmap: The exporter's kernel mapping
+ */
+struct dmabuf_import {
+	struct dmabuf_share share;
+	unsigned long users;
+	struct mutex attach_lock; /* outside the reservation lock */
+	struct dma_buf_attachment *attach;
+
+	struct list_head peers;
+	bool revoked;
+	struct sg_table *sgt;
+	struct dmabuf_segment *segments;
+	struct iosys_map vmap;
+};
+
+static struct rb_root imports;
+static DEFINE_SPINLOCK(imports_lock);
 
 /* Only attachments hear of a revoke, so the CPU needs a device as well. */
 static struct faux_device *cpu_importer;
 
-static size_t range_size(const struct dmabuf_peer *peer)
+static int map_for_dma(struct dmabuf_import *import)
 {
-	return peer->req.end - peer->req.start;
+	struct scatterlist *sg;
+	struct sg_table *sgt;
+	u64 offset = 0;
+	unsigned int i;
+
+	sgt = dma_buf_map_attachment(import->attach, DMA_BIDIRECTIONAL);
+	if (IS_ERR(sgt))
+		return PTR_ERR(sgt);
+
+	import->segments = kvmalloc_objs(*import->segments, sgt->nents,
+					 GFP_KERNEL_ACCOUNT);
+	if (!import->segments) {
+		dma_buf_unmap_attachment(import->attach, sgt, DMA_BIDIRECTIONAL);
+		return -ENOMEM;
+	}
+	for_each_sgtable_dma_sg(sgt, sg, i) {
+		import->segments[i] = (struct dmabuf_segment){ offset, sg };
+		offset += sg_dma_len(sg);
+	}
+	import->sgt = sgt;
+	return 0;
+}
+
+static int map_buffer(struct dmabuf_import *import)
+{
+	struct dma_buf_attachment *attach = import->attach;
+	int ret;
+
+	ret = dma_buf_pin(attach);
+	if (ret)
+		return ret;
+	if (attach->dev == &cpu_importer->dev)
+		ret = dma_buf_vmap(attach->dmabuf, &import->vmap);
+	else
+		ret = map_for_dma(import);
+	if (ret)
+		dma_buf_unpin(attach);
+	return ret;
+}
+
+static void unmap_buffer(struct dmabuf_import *import)
+{
+	struct dma_buf_attachment *attach = import->attach;
+
+	if (attach->dev == &cpu_importer->dev) {
+		dma_buf_vunmap(attach->dmabuf, &import->vmap);
+	} else {
+		kvfree(import->segments);
+		dma_buf_unmap_attachment(attach, import->sgt, DMA_BIDIRECTIONAL);
+	}
+	dma_buf_unpin(attach);
+	import->revoked = false;
+}
+
+static int segment_cmp(const void *key, const void *element)
+{
+	const struct dmabuf_segment *segment = element;
+	const u64 *offset = key;
+
+	if (*offset < segment->offset)
+		return -1;
+	return *offset - segment->offset >= sg_dma_len(segment->sg);
+}
+
+static struct dmabuf_segment *segment_at(struct dmabuf_import *import, u64 offset)
+{
+	return bsearch(&offset, import->segments, import->sgt->nents,
+		       sizeof(*import->segments), segment_cmp);
+}
+
+/* The core copies the list and trims its end, so only the start is ours to cut. */
+static int find_dma_list(struct dmabuf_peer *peer, struct sg_table *sgt)
+{
+	struct dmabuf_segment *first, *last;
+	u64 skip;
+
+	first = segment_at(peer->import, peer->offset);
+	last = segment_at(peer->import, peer->offset + dmabuf_peer_size(peer) - 1);
+	if (!last)
+		return -EINVAL;
+
+	skip = peer->offset - first->offset;
+	sg_init_table(peer->head, first == last ? 1 : 2);
+	sg_dma_address(peer->head) = sg_dma_address(first->sg) + skip;
+	sg_dma_len(peer->head) = sg_dma_len(first->sg) - skip;
+	if (first != last)
+		sg_chain(peer->head, 2, first[1].sg);
+
+	sgt->sgl = peer->head;
+	sgt->nents = last - first + 1;
+	return 0;
+}
+
+static int map_locked(struct dmabuf_peer *peer, struct sg_table *sgt)
+{
+	struct drm_gem_object *gem = dmabuf_gem(peer->dmabuf);
+	struct dmabuf_import *import = peer->import;
+	long ret;
+
+	if (peer->revoked || import->revoked)
+		return -EFAULT;
+	/* Unplugging marks the device, and then revokes under our lock. */
+	if (IS_REACHABLE(CONFIG_DRM) && gem && drm_dev_is_unplugged(gem->dev))
+		return -ENODEV;
+
+	ret = list_empty(&import->peers) ? map_buffer(import) : 0;
+	if (ret)
+		return ret;
+	list_add(&peer->link, &import->peers);
+	peer->mapped = true;
+
+	/* The exporter may still be moving or clearing the memory. */
+	ret = dma_resv_wait_timeout(peer->dmabuf->resv, DMA_RESV_USAGE_KERNEL,
+				    true, MAX_SCHEDULE_TIMEOUT);
+	if (ret < 0)
+		return ret;
+	if (sgt)
+		return find_dma_list(peer, sgt);
+
+	peer->extent.length = dmabuf_peer_size(peer);
+	peer->extent.addr = IOSYS_MAP_INIT_OFFSET(&import->vmap, peer->offset);
+	return 0;
+}
+
+/* Fills in @sgt for a device, or the range's extent for the CPU. */
+int dmabuf_peer_map(struct dmabuf_peer *peer, struct sg_table *sgt)
+{
+	int ret;
+
+	dma_resv_lock(peer->dmabuf->resv, NULL);
+	ret = map_locked(peer, sgt);
+	dma_resv_unlock(peer->dmabuf->resv);
+	return ret;
 }
 
 static void unmap_locked(struct dmabuf_peer *peer)
@@ -27,18 +198,13 @@ static void unmap_locked(struct dmabuf_peer *peer)
 	if (!peer->mapped)
 		return;
 	peer->mapped = false;
-	if (peer->sgt)
-		dma_buf_unmap_attachment(peer->attach, peer->sgt,
-					 DMA_BIDIRECTIONAL);
-	else
-		dma_buf_vunmap(peer->dmabuf, &peer->vmap);
-	dma_buf_unpin(peer->attach);
+	list_del(&peer->link);
+	if (list_empty(&peer->import->peers))
+		unmap_buffer(peer->import);
 }
 
-static void unmap(void *context)
+void dmabuf_peer_unmap(struct dmabuf_peer *peer)
 {
-	struct dmabuf_peer *peer = context;
-
 	dma_resv_lock(peer->dmabuf->resv, NULL);
 	unmap_locked(peer);
 	dma_resv_unlock(peer->dmabuf->resv);
@@ -53,7 +219,7 @@ static void revoke_locked(struct dmabuf_peer *peer)
 }
 
 /**
- * dmabuf_peer_revoke - Take a range from its device, and unpin the buffer
+ * dmabuf_peer_revoke - Take a range from its device, and drop its pin
  * @peer: The range, which the caller keeps from being released meanwhile
  */
 void dmabuf_peer_revoke(struct dmabuf_peer *peer)
@@ -64,13 +230,17 @@ void dmabuf_peer_revoke(struct dmabuf_peer *peer)
 }
 EXPORT_SYMBOL_GPL(dmabuf_peer_revoke);
 
+/* With no range mapped this is only a move, perhaps for our own pin. */
 static void invalidate_mappings(struct dma_buf_attachment *attach)
 {
-	struct dmabuf_peer *peer = attach->importer_priv;
+	struct dmabuf_import *import = attach->importer_priv;
+	struct dmabuf_peer *peer, *next;
 
-	/* Until then it is only a move, perhaps for our own pin. */
-	if (peer->mapped)
+	list_for_each_entry_safe(peer, next, &import->peers, link) {
 		revoke_locked(peer);
+		cond_resched();
+	}
+	import->revoked = !list_empty(&import->peers);
 }
 
 static const struct dma_buf_attach_ops attach_ops = {
@@ -78,191 +248,70 @@ static const struct dma_buf_attach_ops attach_ops = {
 	.invalidate_mappings = invalidate_mappings,
 };
 
-/* The two lists start at different places, and the core needs its own. */
-static int trim_list(struct dmabuf_peer *peer)
+static struct dmabuf_import *get_import(struct dma_buf *dmabuf,
+					struct device *dev)
 {
-	u64 skip = peer->offset, wanted = range_size(peer);
-	struct scatterlist *sg, *out;
-	unsigned int i;
-	int ret;
+	struct dmabuf_import *new = kzalloc_obj(*new, GFP_KERNEL_ACCOUNT);
+	struct dmabuf_import *import;
 
-	ret = sg_alloc_table(&peer->list,
-			     min_t(u64, peer->sgt->nents, PFN_UP(wanted)),
-			     GFP_KERNEL_ACCOUNT);
-	if (ret)
-		return ret;
+	if (!new)
+		return NULL;
+	mutex_init(&new->attach_lock);
+	INIT_LIST_HEAD(&new->peers);
 
-	out = peer->list.sgl;
-	peer->list.nents = 0;
-	for_each_sgtable_dma_sg(peer->sgt, sg, i) {
-		if (skip >= sg_dma_len(sg)) {
-			skip -= sg_dma_len(sg);
-			continue;
-		}
-		sg_dma_address(out) = sg_dma_address(sg) + skip;
-		sg_dma_len(out) = min(sg_dma_len(sg) - skip, wanted);
-		wanted -= sg_dma_len(out);
-		skip = 0;
-		peer->list.nents++;
-		out = sg_next(out);
-		if (!wanted || !out)
-			break;
-	}
-	return 0;
+	guard(spinlock)(&imports_lock);
+	import = container_of(dmabuf_share(&imports, &new->share, dmabuf, dev),
+			      struct dmabuf_import, share);
+	if (import != new)
+		kfree(new);
+	import->users++;
+	return import;
 }
 
-static int map_pinned(struct dmabuf_peer *peer, bool for_cpu)
-{
-	struct sg_table *sgt;
-
-	if (for_cpu)
-		return dma_buf_vmap(peer->dmabuf, &peer->vmap);
-
-	sgt = dma_buf_map_attachment(peer->attach, DMA_BIDIRECTIONAL);
-	if (IS_ERR(sgt))
-		return PTR_ERR(sgt);
-	peer->sgt = sgt;
-	return 0;
-}
-
-static int map_locked(struct dmabuf_peer *peer, bool for_cpu)
-{
-	long ret;
-
-	if (peer->revoked)
-		return -EFAULT;
-
-	ret = dma_buf_pin(peer->attach);
-	if (ret)
-		return ret;
-	ret = map_pinned(peer, for_cpu);
-	if (ret) {
-		dma_buf_unpin(peer->attach);
-		return ret;
-	}
-	peer->mapped = true;
-
-	/* The exporter may still be moving or clearing the memory. */
-	ret = dma_resv_wait_timeout(peer->dmabuf->resv, DMA_RESV_USAGE_KERNEL,
-				    true, MAX_SCHEDULE_TIMEOUT);
-	if (ret < 0)
-		return ret;
-	return for_cpu ? 0 : trim_list(peer);
-}
-
-/* Whatever this leaves behind is for dmabuf_peer_destroy(). */
-static int attach_and_map(struct dmabuf_peer *peer, struct device *dev)
+/* @dev is NULL for the CPU. Even a failure needs dmabuf_peer_detach(). */
+int dmabuf_peer_attach(struct dmabuf_peer *peer, struct device *dev)
 {
 	struct dma_buf_attachment *attach;
-	int ret;
+	struct dmabuf_import *import;
 
-	if (peer->offset + range_size(peer) > PAGE_ALIGN(peer->dmabuf->size))
-		return peer_refuse(&peer->req, -EINVAL, "more than one buffer");
+	dev = dev ?: &cpu_importer->dev;
+	import = get_import(peer->dmabuf, dev);
+	if (!import)
+		return -ENOMEM;
+	peer->import = import;
 
-	attach = dma_buf_dynamic_attach(peer->dmabuf, dev, &attach_ops, peer);
+	guard(mutex)(&import->attach_lock);
+	if (import->attach)
+		return 0;
+	attach = dma_buf_dynamic_attach(peer->dmabuf, dev, &attach_ops, import);
 	if (IS_ERR(attach))
-		return peer_refuse(&peer->req, PTR_ERR(attach), "cannot attach");
-
-	dma_resv_lock(peer->dmabuf->resv, NULL);
-	peer->attach = attach;
-	ret = map_locked(peer, dev == &cpu_importer->dev);
-	dma_resv_unlock(peer->dmabuf->resv);
-	return ret ? peer_refuse(&peer->req, ret, "cannot pin and map") : 0;
-}
-
-static int dma_map(struct sg_table *sgt, void *context, struct device *dev,
-		   int dmasync, int *nmap)
-{
-	struct dmabuf_peer *peer = context;
-	int ret;
-
-	ret = attach_and_map(peer, dev);
-	if (ret)
-		return ret;
-	*sgt = peer->list;
-	*nmap = sgt->nents;
+		return PTR_ERR(attach);
+	get_dma_buf(attach->dmabuf);
+	import->attach = attach;
 	return 0;
 }
 
-static int dma_unmap(struct sg_table *sgt, void *context, struct device *dev)
+void dmabuf_peer_detach(struct dmabuf_peer *peer)
 {
-	unmap(context);
-	return 0;
-}
+	struct dmabuf_import *import = peer->import;
 
-static int cpu_map(void *context, struct ib_cpu_layout *layout)
-{
-	struct dmabuf_peer *peer = context;
-	int ret;
+	if (!import)
+		return;
+	dmabuf_peer_unmap(peer);
 
-	if (!peer->dmabuf->ops->vmap)
-		return peer_refuse(&peer->req, -EOPNOTSUPP,
-				   "the exporter cannot map for the CPU");
-	ret = attach_and_map(peer, &cpu_importer->dev);
-	if (ret)
-		return ret;
-
-	peer->extent.length = range_size(peer);
-	peer->extent.addr = peer->vmap;
-	iosys_map_incr(&peer->extent.addr, peer->offset);
-	layout->extents = &peer->extent;
-	layout->nr_extents = 1;
-	return 0;
-}
-
-/* The pin needs an attachment, so it comes and goes with the mapping. */
-static void put_pages(struct sg_table *sgt, void *context)
-{
-}
-
-static unsigned long get_page_size(void *context)
-{
-	/* Drivers find larger pages in the list by themselves. */
-	return PAGE_SIZE;
-}
-
-/**
- * dmabuf_peer_destroy - Drop all that a range holds, from release
- * @peer: The range, which the caller then frees
- */
-void dmabuf_peer_destroy(struct dmabuf_peer *peer)
-{
-	if (peer->attach) {
-		unmap(peer);
-		dma_buf_detach(peer->dmabuf, peer->attach);
+	scoped_guard(spinlock, &imports_lock) {
+		if (--import->users)
+			return;
+		rb_erase(&import->share.node, &imports);
 	}
-	if (peer->dmabuf)
-		dma_buf_put(peer->dmabuf);
-	sg_free_table(&peer->list);
+	if (import->attach) {
+		struct dma_buf *dmabuf = import->attach->dmabuf;
+
+		dma_buf_detach(dmabuf, import->attach);
+		dma_buf_put(dmabuf);
+	}
+	kfree(import);
 }
-EXPORT_SYMBOL_GPL(dmabuf_peer_destroy);
-
-/**
- * dmabuf_peer_register - Register a client whose contexts are dmabuf_peers
- * @client: With a name, a version, acquire, get_pages and release. It must not
- *	claim a range before its handle is set.
- *
- * Return: 0 or -EINVAL.
- */
-int dmabuf_peer_register(struct dmabuf_peer_client *client)
-{
-	struct peer_memory_client_ex *ex = &client->ex;
-
-	ex->client.version[IB_PEER_MEMORY_VER_MAX - 1] = 1;
-	ex->client.dma_map = dma_map;
-	ex->client.dma_unmap = dma_unmap;
-	ex->client.put_pages = put_pages;
-	ex->client.get_page_size = get_page_size;
-	ex->ex_size = sizeof(*ex);
-	ex->flags |= PEER_MEM_INVALIDATE_UNMAPS | PEER_MEM_CPU_MAP;
-	ex->cpu_map = cpu_map;
-	ex->cpu_unmap = unmap;
-
-	WRITE_ONCE(client->handle,
-		   ib_register_peer_memory_client(&ex->client, &client->invalidate));
-	return client->handle ? 0 : -EINVAL;
-}
-EXPORT_SYMBOL_GPL(dmabuf_peer_register);
 
 int dmabuf_peer_import_init(void)
 {

@@ -4,8 +4,6 @@
  */
 #include "dmabuf_peer.h"
 
-#include <drm/drm_gem.h>
-#include <drm/drm_prime.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -123,9 +121,13 @@ static void mapping_release(void *context)
 	kfree(context);
 }
 
-/* An idle range holds nothing that its mapping does not. */
 static int mapping_suspend(void *context)
 {
+	struct dmabuf_peer *peer = context;
+
+	if (!peer->may_idle)
+		return -EPERM;
+	dmabuf_peer_uncharge(peer);
 	return 0;
 }
 
@@ -133,8 +135,7 @@ static int mapping_resume(void *context)
 {
 	struct dmabuf_peer *peer = context;
 
-	guard(mmap_read_lock)(current->mm);
-	return PTR_ERR_OR_ZERO(peer_find_mapping(&peer->req));
+	return peer_recheck_mapping(&peer->req) ?: dmabuf_peer_charge(peer);
 }
 
 static struct dmabuf_peer_client mapping_client = {

@@ -22,6 +22,7 @@ static void put_process(struct kfd_process *p)
 
 DEFINE_FREE(kfd_process, struct kfd_process *, put_process(_T))
 
+/* The VM has an index, but only of what is mapped, and it leads to no handle. */
 static struct kgd_mem *find_mem(struct kfd_process *p, u64 va,
 				struct kfd_buffer *buffer)
 {
