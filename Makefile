@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 .PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
-.PHONY: check-system dist mail soak
+.PHONY: check-system deb dist mail soak test-builds test-install
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
@@ -9,13 +9,15 @@ override KERNEL_SRC := $(value KERNEL_SRC)
 override PEER_MEM_CACHE := $(value PEER_MEM_CACHE)
 override SEED := $(value SEED)
 override ROUND := $(value ROUND)
-export KERNEL_SRC PEER_MEM_CACHE SEED ROUND
+override KERNEL_CONFIG := $(value KERNEL_CONFIG)
+export KERNEL_SRC PEER_MEM_CACHE SEED ROUND KERNEL_CONFIG
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14 | sed 's/^/make /'
 	@echo
 	@echo 'KERNEL_SRC=DIR      build from your Linux 7.3.y tree, which is only read'
 	@echo 'PEER_MEM_CACHE=DIR  keep downloads and builds there'
+	@echo 'KERNEL_CONFIG=FILE  "make deb" starts from this, not from the running config'
 	@echo 'SIGNOFF=1           "make mail" adds your Signed-off-by'
 	@echo 'scripts/apply TREE patches your own kernel; scripts/vm runs your own command.'
 
@@ -34,6 +36,12 @@ test-nfs: ## run NFS/RDMA under every strategy, device and version, with large f
 
 soak: ## run the stress test on the debug kernel for 30 minutes or more; SEED=N replays a run
 	@scripts/soak
+
+test-builds: ## build each patch and each option, with clang, for i386 and arm64, and the kernel's docs
+	@scripts/test builds
+
+test-install: ## install and boot the packages; run the demo from the tarball and from a clone
+	@scripts/test install
 
 lint: ## check patches against sources; checkpatch, W=1, sparse, kernel-doc, shellcheck
 	@scripts/test lint
@@ -56,6 +64,9 @@ refresh: ## rebuild patches/ from src/ and tests/selftests/
 
 check-system: ## say what works on this machine, and how to get the rest
 	@scripts/check-system
+
+deb: ## build Debian packages of the kernel and the loopback provider in packages/
+	@scripts/deb
 
 dist: ## make a tarball of the last commit
 	@scripts/dist
