@@ -8,6 +8,29 @@
 . "$(dirname "$0")/../kselftest/ktap_helpers.sh"
 
 kunit=/sys/kernel/debug/kunit
+declare -A saved
+
+# turn_off SETTING...: those that exist, until the script ends.
+turn_off()
+{
+	local file
+
+	for file; do
+		[[ -e $file ]] || continue
+		saved[$file]=$(<"$file")
+		echo 0 >"$file"
+	done
+}
+
+clean_up()
+{
+	local file
+
+	scratch_del
+	for file in "${!saved[@]}"; do
+		echo "${saved[$file]}" >"$file"
+	done
+}
 
 # suite_passed NAME: every case ran, and none failed.
 suite_passed()
@@ -42,11 +65,12 @@ test_api()
 ktap_print_header
 skip_unless "needs root" test "$EUID" = 0
 skip_unless "needs the test modules" modprobe -an fmr_cache_test fmr_pool_test
+trap clean_up EXIT
 # An idle CPU would sit on freed packets, and so on the pages that siw sent.
-defer_max=/proc/sys/net/core/skb_defer_max
-saved_defer_max=$(<$defer_max)
-trap 'scratch_del; echo "$saved_defer_max" >$defer_max' EXIT
-echo 0 >$defer_max
+turn_off /proc/sys/net/core/skb_defer_max
+# Let the module fail any allocation, quietly.
+turn_off /sys/kernel/debug/{failslab,fail_page_alloc}/{ignore-gfp-wait,verbose} \
+	/sys/kernel/debug/fail_page_alloc/min-order
 read -ra drivers <<<"$RDMA_DRIVERS"
 ktap_set_plan $((1 + ${#drivers[@]}))
 

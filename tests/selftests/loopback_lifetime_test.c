@@ -2,10 +2,11 @@
 /* Whatever goes away in mid-transfer, nothing hangs, leaks or is written late. */
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "lib/endpoint_fixture.h"
+#include "lib/link_fixture.h"
 
-#define LINK "lb_selftest"
 #define SCRATCH_BYTES (256 * KIB)
 
 /* Every SGE is the whole buffer. */
@@ -144,6 +145,19 @@ TEST_F(loopback, error_state_in_mid_transfer)
 	ASSERT_TRUE(fenced(child, IBV_WC_RETRY_EXC_ERR));
 }
 
+/* The doorbell is a file of the module's. */
+TEST_F(loopback, rmmod_is_refused_in_mid_transfer)
+{
+	pid_t child;
+
+	require_root();
+	require_path("/sys/module/rdma_loopback/refcnt");
+	child = start_writer();
+	EXPECT_TRUE(syscall(SYS_delete_module, "rdma_loopback", 0) && errno == EWOULDBLOCK);
+	buffer_deregister(&target.buf);
+	ASSERT_TRUE(fenced(child, IBV_WC_REM_ACCESS_ERR));
+}
+
 TEST_F(loopback, kill_the_requester)
 {
 	pid_t child = start_writer();
@@ -174,35 +188,6 @@ TEST_F(loopback, kill_the_responder)
 	ASSERT_EQ(sizeof(responder), read(report[0], &responder, sizeof(responder)));
 	status = writer_status(responder);
 	ASSERT_TRUE(status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_REM_ACCESS_ERR);
-}
-
-/* A device of the test's own, which stands in for LOOP_DEV. */
-FIXTURE(link) {};
-
-FIXTURE_SETUP(link)
-{
-	require_root();
-	require_env("LOOP_DEV");
-	ASSERT_TRUE(RUN("ip", "link", "add", LINK, "up", "type", "dummy"));
-	ASSERT_TRUE(RUN("rdma", "link", "add", LINK, "type", "loopback", "netdev", LINK));
-	setenv("LOOP_DEV", LINK, 1);
-}
-
-static bool device_goes(void)
-{
-	time_t since = now();
-
-	while (!access("/sys/class/infiniband/" LINK, F_OK))
-		if (!keep_waiting(since))
-			return false;
-	return true;
-}
-
-FIXTURE_TEARDOWN_PARENT(link)
-{
-	if (!access("/sys/class/net/" LINK, F_OK))
-		EXPECT_TRUE(RUN("ip", "link", "delete", LINK));
-	EXPECT_TRUE(device_goes());
 }
 
 static bool survives(const char *program)

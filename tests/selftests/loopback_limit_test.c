@@ -96,8 +96,8 @@ FIXTURE_SETUP(cgroup)
 {
 	require_root();
 	require_path("/sys/fs/cgroup/cgroup.subtree_control");
-	if (!write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
-		SKIP(return, "no memory controller");
+	if (!write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory +rdma"))
+		SKIP(return, "no memory or rdma controller");
 	ASSERT_EQ(0, mkdir(CGROUP, 0755));
 	ASSERT_TRUE(write_text(CGROUP "/cgroup.procs", "0"));
 }
@@ -113,8 +113,10 @@ FIXTURE_TEARDOWN_PARENT(cgroup)
 TEST_F(cgroup, rings_are_charged)
 {
 	const long size = 4 * MIB, slack = MIB, entries = size / sizeof(struct loopback_cqe) - 1;
+	time_t since = now();
 	struct ibv_cq *cq;
 	long before;
+	pid_t child;
 
 	limits();
 	before = read_number(CGROUP "/memory.current");
@@ -122,8 +124,38 @@ TEST_F(cgroup, rings_are_charged)
 	ASSERT_NE(NULL, cq);
 	/* The cgroup takes and gives back memory in batches. */
 	ASSERT_GE(read_number(CGROUP "/memory.current") - before, size - slack);
-	ASSERT_EQ(0, ibv_destroy_cq(cq));
-	ASSERT_LE(read_number(CGROUP "/memory.current") - before, slack);
+
+	/* A mapping that outlives the CQ keeps the memory, and so the charge. */
+	child = fork();
+	if (!child)
+		_exit(pause());
+	EXPECT_EQ(0, ibv_destroy_cq(cq));
+	EXPECT_GE(read_number(CGROUP "/memory.current") - before, size - slack);
+	ASSERT_EQ(0, kill(child, SIGKILL));
+	ASSERT_EQ(child, waitpid(child, NULL, 0));
+	while (read_number(CGROUP "/memory.current") - before > slack)
+		ASSERT_TRUE(keep_waiting(since));
+}
+
+/* RLIMIT_MEMLOCK is for one process, and leaves the rings out. This does neither. */
+TEST_F(cgroup, objects_are_limited_across_processes)
+{
+	char *limit = format("%s hca_object=8", device_env("loop", "DEV"));
+	int cqs = 0;
+	pid_t child;
+
+	ASSERT_TRUE(write_text(CGROUP "/rdma.max", limit));
+	become_nobody(MIB);
+	sender.pd = device_open("loop");
+	while (cqs < 8 && ibv_create_cq(sender.pd->context, 1, NULL, NULL, 0))
+		cqs++;
+	EXPECT_EQ(EAGAIN, errno);
+	EXPECT_TRUE(cqs > 0 && cqs < 8);
+
+	child = fork();
+	if (!child)
+		_exit(try_cq(1) != EAGAIN);
+	EXPECT_TRUE(exited_ok(child));
 }
 
 TEST_HARNESS_MAIN

@@ -9,8 +9,6 @@
 #include "lib/dmabuf.h"
 #include "lib/endpoint_fixture.h"
 
-#define NOBODY 65534
-
 /* Cut the first @length bytes of the buffer into pieces, some of them empty. */
 static void random_sges(struct ibv_sge *sges, const struct endpoint *end, size_t length)
 {

@@ -7,7 +7,6 @@
 #include "lib/task.h"
 
 #define SIZE (3 * GPU_PAGE)
-#define NOBODY 65534
 
 FIXTURE(calls) {
 	struct gpu_rig rig;

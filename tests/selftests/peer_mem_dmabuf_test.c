@@ -9,7 +9,6 @@
 #define SIZE (6 * PAGE)
 #define PROT_RW (PROT_READ | PROT_WRITE)
 #define BUFINFO "/sys/kernel/debug/dma_buf/bufinfo"
-#define NOBODY 65534
 
 FIXTURE(dmabuf) {
 	struct rig rig;

@@ -2,6 +2,7 @@
 /* A client takes its memory back, in either mode, at every awkward moment. */
 #include <fcntl.h>
 #include <linux/pci_regs.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "lib/harness.h"
@@ -355,7 +356,7 @@ TEST_F(invalidate, job_is_killed)
 /* PEER_MEM_ROUNDS=10000 makes this a soak test. */
 TEST_F_TIMEOUT(invalidate, leaks_nothing, 3600)
 {
-	unsigned int rounds = atoi(getenv("PEER_MEM_ROUNDS") ?: "200");
+	unsigned int rounds = test_rounds(200);
 	struct gpu_rig *rig = &self->rig;
 	struct pmt_gpu_log log;
 
@@ -370,6 +371,49 @@ TEST_F_TIMEOUT(invalidate, leaks_nothing, 3600)
 	EXPECT_EQ(variant->flags ? 0 : rounds, log.counts[PMT_PUT_PAGES]);
 	EXPECT_EQ(rounds, client_counter(GPU_NAME, "num_free_callbacks"));
 	EXPECT_EQ(0, usage_read(NULL).pinned_bytes);
+}
+
+/* Confines the calling thread to the @nth of the CPUs that it may use. */
+static void use_cpu(int nth)
+{
+	cpu_set_t cpus;
+	int cpu = 0;
+
+	CHECK(!sched_getaffinity(0, sizeof(cpus), &cpus));
+	if (CPU_COUNT(&cpus) <= nth)
+		skip_test("needs more CPUs");
+	while (!CPU_ISSET(cpu, &cpus) || nth--)
+		cpu++;
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	CHECK(!sched_setaffinity(0, sizeof(cpus), &cpus));
+}
+
+static int write_slowly(void *addr)
+{
+	use_cpu(1);
+	return -MOCK_CALL(mock_device(), PMT_SLOW_WRITE, addr);
+}
+
+TEST(waits_for_the_cpu)
+{
+	struct gpu_rig rig;
+	struct task writer;
+	time_t since = now();
+	uint8_t *bytes;
+
+	gpu_rig_open(&rig, gpu_config(GPU_NAME, PEER_MEM_CPU_MAP), SIZE);
+	buffer_map(&rig.buf, PROT_READ | PROT_WRITE, MAP_SHARED);
+	bytes = memset(rig.buf.addr, 0, 2);
+	task_start(&writer, write_slowly, bytes);
+	use_cpu(0);
+	while (bytes[0] != PMT_SLOW_BYTE)
+		ASSERT_TRUE(keep_waiting(since));
+
+	ASSERT_EQ(0, gpu_revoke(&rig.buf));
+	EXPECT_EQ(PMT_SLOW_BYTE, bytes[1]);
+	EXPECT_EQ(0, task_finish(&writer));
+	gpu_rig_close(&rig);
 }
 
 TEST_HARNESS_MAIN

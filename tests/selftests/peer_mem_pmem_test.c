@@ -7,7 +7,9 @@
 #include <sys/mount.h>
 
 #include "lib/harness.h"
+#include "lib/hog.h"
 #include "lib/refusal.h"
+#include "lib/task.h"
 
 #define SIZE (64 * KIB)
 #define DRIVER "/sys/bus/nd/drivers/nd_pmem"
@@ -132,6 +134,34 @@ TEST_F(pmem, unbind)
 	EXPECT_TRUE(mr_revoked(rig, file));
 	EXPECT_TRUE(mr_works(rig, bystander));
 	rig_close(rig);
+	unmount();
+}
+
+static int try_unmount(void *arg)
+{
+	return umount(MOUNT_POINT) ? errno : 0;
+}
+
+static int remove_disk(void *namespace)
+{
+	return !write_text(DRIVER "/unbind", namespace);
+}
+
+TEST_F(pmem, user_cannot_hold_up_umount_or_unbind)
+{
+	struct buffer *file;
+	struct hog *hog;
+
+	make_and_mount(self->disk, "ext4");
+	file = rig_filled(&self->rig, &spare_pmem, SIZE);
+	buffer_close(file);
+	hog = hog_start(variant->target.device, file);
+	buffer_unmap(file);
+
+	EXPECT_EQ(EBUSY, task_run(try_unmount, NULL));
+	EXPECT_EQ(0, task_run(remove_disk, self->namespace));
+	hog_kill(hog);
+	rig_close(&self->rig);
 	unmount();
 }
 

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "lib/harness.h"
 #include "lib/dmabuf.h"
+#include "lib/fault.h"
 #include "lib/pool.h"
 
 #define SIZE (64 * KIB)
@@ -189,7 +189,6 @@ TEST_F(pool, client_unloads)
 
 TEST_F(pool, idle_memory_is_not_charged)
 {
-	struct rlimit limit = { SIZE, SIZE };
 	pid_t child = fork();
 
 	if (!child) {
@@ -199,7 +198,7 @@ TEST_F(pool, idle_memory_is_not_charged)
 		rig_open(&rig, &variant->target);
 		ordinary = rig_filled(&rig, &ram, SIZE);
 		pool_keep(&rig, self->buf);
-		CHECK(!setrlimit(RLIMIT_MEMLOCK, &limit) && !setuid(65534));
+		become_nobody(SIZE);
 
 		CHECK(!buffer_register(ordinary, rig.pd, ACCESS_ALL));
 		CHECK(buffer_register(self->buf, rig.pd, ACCESS_ALL) == ENOMEM);
@@ -209,6 +208,54 @@ TEST_F(pool, idle_memory_is_not_charged)
 		_exit(0);
 	}
 	EXPECT_TRUE(exited_ok(child));
+}
+
+/* The fixture's idle range is another process's, and stays. */
+TEST_F(pool, idle_memory_stays_within_memlock)
+{
+	const size_t limit = SIZE / 4;
+	struct buffer *buf = self->buf;
+	pid_t child = fork();
+
+	if (!child) {
+		struct ibv_pd *pds[2];
+		long hits;
+
+		become_nobody(limit);
+		for (size_t i = 0; i < ARRAY_SIZE(pds); i++)
+			pds[i] = device_open(peer_devices[i]);
+		for (size_t at = 0; at < SIZE; at += PAGE) {
+			CHECK(!buffer_register_range(buf, pds[at / PAGE % 2], at, PAGE, at, 0));
+			buffer_deregister(buf);
+			CHECK(pool_read("idle_bytes") <= SIZE + limit);
+		}
+
+		hits = pool_read("hits");
+		CHECK(!buffer_register_range(buf, pds[0], SIZE - limit, PAGE, 0, 0));
+		CHECK(pool_read("hits") == hits + 1);
+		_exit(0);
+	}
+	EXPECT_TRUE(exited_ok(child));
+	EXPECT_TRUE(pool_hits(&self->rig, buf));
+}
+
+static void leave_idle(struct rig *rig, struct buffer *buf)
+{
+	CHECK(!buffer_register(buf, rig->pd, ACCESS_ALL));
+	buffer_deregister(buf);
+}
+
+/* peer_mem_fault_test covers the misses. */
+TEST_F(pool, each_allocation_of_a_hit_fails_in_turn)
+{
+	long users, misses = pool_read("misses");
+
+	/* QPs hold their driver's module. */
+	pair_connect(&self->rig.pair);
+	users = module_users();
+	EXPECT_TRUE(survives_faults(&self->rig, self->buf, leave_idle));
+	EXPECT_EQ(misses, pool_read("misses"));
+	EXPECT_TRUE(module_users_return_to(users));
 }
 
 FIXTURE(file) {
@@ -300,13 +347,12 @@ TEST_F(dmabuf, hits_until_unplugged)
 TEST_F(dmabuf, part_is_not_kept_under_memlock)
 {
 	struct buffer *buf = rig_filled(&self->rig, variant->target.kind, SIZE);
-	struct rlimit limit = { 4 * SIZE, 4 * SIZE };
 	pid_t child = fork();
 
 	if (!child) {
 		struct rig rig;
 
-		CHECK(!setrlimit(RLIMIT_MEMLOCK, &limit) && !setuid(65534));
+		become_nobody(4 * SIZE);
 		rig_open(&rig, &variant->target);
 		CHECK(!pool_hits(&rig, buf));
 		buffer_deregister(buf);

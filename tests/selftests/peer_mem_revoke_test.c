@@ -203,7 +203,7 @@ TEST_F_TIMEOUT(revoke, leaks_nothing, 3600)
 {
 	const char *client = self->rig.client;
 	long callbacks = client_counter(client, "num_free_callbacks");
-	long rounds = atol(getenv("PEER_MEM_ROUNDS") ?: "50");
+	long rounds = test_rounds(50);
 
 	for (long i = 0; i < rounds; i++) {
 		ASSERT_EQ(0, buffer_register(self->peer, self->rig.pd, ACCESS_ALL));

@@ -5,6 +5,8 @@
 
 #include "mock.h"
 
+#define STRAY_LINES 5
+
 int mock_device(void)
 {
 	static int fd = -1;
@@ -36,4 +38,17 @@ bool kmsg_has(int kmsg, const char *text)
 		if (memmem(record, length, text, strlen(text)))
 			return true;
 	return false;
+}
+
+bool kmsg_is_quiet(int kmsg)
+{
+	char record[8 * KIB];
+	ssize_t length;
+	int lines = 0;
+
+	while (lines <= STRAY_LINES && (length = read(kmsg, record, sizeof(record))) > 0) {
+		fprintf(stderr, "# logged: %.*s", (int)length, record);
+		lines++;
+	}
+	return lines <= STRAY_LINES && errno == EAGAIN;
 }

@@ -18,4 +18,7 @@ int mock_device(void);
 int kmsg_open(void);
 bool kmsg_has(int kmsg, const char *text);
 
+/* True if it has gained no more than the few lines that other causes may add. */
+bool kmsg_is_quiet(int kmsg);
+
 #endif

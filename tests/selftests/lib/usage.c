@@ -55,3 +55,30 @@ bool usage_returns_to(const char *client, const struct usage *before)
 		usage.entries - before->entries, usage.bytes - before->bytes);
 	return false;
 }
+
+long module_users(void)
+{
+	static const char *const modules[] = {
+		"ib_core", "ib_uverbs", "ib_fmr_peer", "io_peer_mem", "dmabuf_peer_mem",
+		"peer_mem_test", "peer_mem_test_gem", "rdma_loopback", "rdma_rxe", "vgem",
+	};
+	long users = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(modules); i++) {
+		char *path = format("/sys/module/%s/refcnt", modules[i]);
+
+		if (!access(path, F_OK))
+			users += read_number(path);
+	}
+	return users;
+}
+
+bool module_users_return_to(long before)
+{
+	time_t since = now();
+
+	while (module_users() > before)
+		if (!keep_waiting(since))
+			return false;
+	return true;
+}

@@ -23,4 +23,8 @@ struct usage usage_read(const char *client);
 /* Waits for it, because a client may release its memory from a worker. */
 bool usage_returns_to(const char *client, const struct usage *before);
 
+/* The references to the modules under test, and a wait for them to drop again. */
+long module_users(void);
+bool module_users_return_to(long before);
+
 #endif

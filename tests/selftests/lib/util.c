@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "util.h"
@@ -30,6 +31,19 @@ void require_root(void)
 {
 	if (geteuid())
 		skip_test("needs root");
+}
+
+void become_nobody(size_t memlock)
+{
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ memlock, memlock }));
+	CHECK(geteuid() || !setuid(NOBODY));
+}
+
+long test_rounds(long usual)
+{
+	const char *rounds = getenv("PEER_MEM_ROUNDS");
+
+	return rounds ? atol(rounds) : usual;
 }
 
 char *format(const char *fmt, ...)

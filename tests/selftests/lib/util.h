@@ -15,6 +15,7 @@
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define PAGE ((size_t)getpagesize())
+#define NOBODY 65534
 
 static inline void check(bool ok, const char *file, int line, const char *what)
 {
@@ -34,6 +35,12 @@ void skip_test(const char *reason);
 const char *require_env(const char *name);
 void require_path(const char *path);
 void require_root(void);
+
+/* Drops all privileges for good, with so many bytes of RLIMIT_MEMLOCK. */
+void become_nobody(size_t memlock);
+
+/* PEER_MEM_ROUNDS, which makes a soak test of a short one, or else @usual. */
+long test_rounds(long usual);
 
 /* Strings from format() and read_text() live as long as the test's process. */
 char *format(const char *fmt, ...) __printf(1, 2);
@@ -56,5 +63,14 @@ time_t now(void);
 void random_seed(uint64_t seed);
 void random_fill(void *data, size_t size);
 size_t random_below(size_t limit);
+
+#define FIRST_OF(first, ...) first
+
+/* Evaluates all its arguments, and picks one. They take the type of the first. */
+#define ONE_OF(...) ({								\
+	typeof(((void)0, FIRST_OF(__VA_ARGS__))) _choices[] = { __VA_ARGS__ };	\
+										\
+	_choices[random_below(ARRAY_SIZE(_choices))];				\
+})
 
 #endif

@@ -9,7 +9,7 @@ for test in $(./run_kselftest.sh --list); do
 	case $test in
 	rdma:rxe_*.sh | rdma:peer_mem_devmap_test | rdma:peer_mem_stress_test) ;;
 	rdma:peer_mem_pool*) with_pool+=(--test "$test") ;;
-	rdma:peer_mem_account_test | rdma:peer_mem_sync_test)
+	rdma:peer_mem_account_test | rdma:peer_mem_sync_test | rdma:peer_mem_fault_test)
 		with_pool+=(--test "$test") without_pool+=(--test "$test")
 		;;
 	*) without_pool+=(--test "$test") ;;

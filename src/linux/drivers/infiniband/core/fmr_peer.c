@@ -37,6 +37,7 @@ struct region_entry {
 	struct region_key key;
 	struct mmu_interval_notifier notifier;
 	struct ib_peer_region *region;
+	struct fmr_peer_share share;
 	struct work_struct free_work;
 };
 
@@ -66,6 +67,7 @@ static bool entry_match(const struct ib_fmr_cache_entry *base, const void *data)
 
 static void entry_free(struct region_entry *entry)
 {
+	fmr_peer_disown(&entry->share);
 	if (entry->region)
 		ib_peer_region_destroy(entry->region);
 	if (entry->notifier.mm)
@@ -168,7 +170,7 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	}
 
 	WRITE_ONCE(entry->region, region);
-	if (list)
+	if (list && fmr_peer_own(&entry->share, &entry->base))
 		ib_fmr_cache_insert(&fmr_peer_cache, &entry->base);
 	*cookie = entry;
 	return region;

@@ -13,6 +13,16 @@ extern atomic64_t fmr_peer_refused_hits;
 
 void fmr_peer_flush(void);
 
+/* An entry's part in what its process may keep. It starts as zeroes. */
+struct fmr_peer_share {
+	struct fmr_peer_owner *owner;
+	struct ib_fmr_cache_entry *entry;
+	struct list_head link;
+};
+
+bool fmr_peer_own(struct fmr_peer_share *share, struct ib_fmr_cache_entry *entry);
+void fmr_peer_disown(struct fmr_peer_share *share);
+
 int fmr_peer_sysfs_init(void);
 void fmr_peer_sysfs_exit(void);
 

@@ -506,6 +506,53 @@ static void qp_error_reuses_no_mr(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, try_map(f, 0, 1, RO, IB_FMR_LAZY), ERR_PTR(-ENOTCONN));
 }
 
+#ifdef CONFIG_FAILSLAB
+/* This needs failslab's ignore-gfp-wait turned off, as fmr_pool.sh does. */
+static void each_allocation_of_a_pool_fails(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	unsigned int nth, failures = 0;
+	bool injected = true;
+
+	destroy_pool(f);
+	f->param.pool_size = 3;
+	for (nth = 1; injected; nth++) {
+		WRITE_ONCE(current->fail_nth, nth);
+		f->pool = ib_create_fmr_pool(owner_qp(f), &f->param);
+		injected = !xchg(&current->fail_nth, 0);
+
+		if (IS_ERR(f->pool)) {
+			failures++;
+			KUNIT_EXPECT_TRUE(test, injected);
+			KUNIT_EXPECT_EQ(test, PTR_ERR(f->pool), -ENOMEM);
+		} else {
+			unmap(f, map_page(f, 0, IB_FMR_LAZY));
+			destroy_pool(f);
+		}
+		KUNIT_ASSERT_EQ(test, atomic_read(&owner_qp(f)->pd->usecnt), f->pd_users);
+	}
+	/* The pool, its table, and for each MR at least ours and the driver's. */
+	KUNIT_EXPECT_GE(test, failures, 2 + 2 * f->param.pool_size);
+}
+
+/* Writeback depends on it. The cases are strict, a miss and a hit. */
+static void map_allocates_nothing(struct kunit *test)
+{
+	static const enum ib_fmr_mode modes[] = { IB_FMR_STRICT, IB_FMR_LAZY, IB_FMR_LAZY };
+	struct fixture *f = test->priv;
+	struct ib_pool_fmr *map;
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(modes); i++) {
+		WRITE_ONCE(current->fail_nth, 1);
+		map = try_map(f, 0, FMR_LINK_BYTES, RW, modes[i]);
+		KUNIT_EXPECT_EQ(test, xchg(&current->fail_nth, 0), 1);
+		unmap(f, advertise(f, map));
+	}
+	KUNIT_EXPECT_EQ(test, stats(f).hits, 1);
+}
+#endif
+
 #define BURST 32
 
 /* Post and unmap without waiting. Returns how many callbacks are to come. */
@@ -587,6 +634,10 @@ static struct kunit_case fmr_pool_cases[] = {
 	KUNIT_CASE_SLOW(bad_input_is_refused),
 	KUNIT_CASE_SLOW(random_use_moves_the_right_bytes),
 	KUNIT_CASE(qp_error_reuses_no_mr),
+#ifdef CONFIG_FAILSLAB
+	KUNIT_CASE_SLOW(each_allocation_of_a_pool_fails),
+	KUNIT_CASE(map_allocates_nothing),
+#endif
 	KUNIT_CASE(destroy_with_unmaps_in_flight),
 	KUNIT_CASE(destroy_with_mappings_held),
 	KUNIT_CASE_SLOW(device_removal),

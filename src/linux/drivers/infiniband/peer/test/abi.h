@@ -13,6 +13,15 @@
 
 #define PMT_DEVICE "/dev/peer_mem_test"
 
+#define PMT_MAX_PIECES 8
+
+/* An entry of a DMA list, or an extent of a CPU layout. Only that has an offset. */
+struct pmt_piece {
+	__aligned_u64 addr;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
 /* The hardware importer */
 
 enum pmt_import_flags {
@@ -60,6 +69,7 @@ struct pmt_dma {
  * @is_peer: A client serves the MR
  * @revokes: Calls of the revoke callback so far
  * @reserved: Zero
+ * @pieces: The first entries of the list
  */
 struct pmt_mr_info {
 	__aligned_u64 list_bytes;
@@ -67,6 +77,7 @@ struct pmt_mr_info {
 	__u32 is_peer;
 	__u32 revokes;
 	__u32 reserved;
+	struct pmt_piece pieces[PMT_MAX_PIECES];
 };
 
 /* Mock GPUs */
@@ -134,6 +145,11 @@ enum pmt_list {
  * @result: See @override
  * @list: From &enum pmt_list
  * @quiet: Log nothing, for benchmarks
+ * @nr_pieces: If not 0, @pieces takes the place of the list or layout
+ * @nmap: The number of pieces to report. A layout has at most @nr_pieces.
+ * @reserved: Zero
+ * @pieces: Their addresses are offsets in the range's first GPU page. One that
+ *	leaves that page gets the last page of the bus, or NULL.
  */
 struct pmt_gpu_script {
 	__u32 stall;
@@ -141,6 +157,10 @@ struct pmt_gpu_script {
 	__s32 result;
 	__u32 list;
 	__u32 quiet;
+	__u32 nr_pieces;
+	__s32 nmap;
+	__u32 reserved;
+	struct pmt_piece pieces[PMT_MAX_PIECES];
 };
 
 /* What a callback found that it should not have. */
@@ -207,6 +227,12 @@ struct pmt_layout {
 #define PMT_EXPORT		_IO(PMT_TYPE, 0xe3)
 /* Takes such a dma-buf, and waits until its importers have unmapped it. */
 #define PMT_EXPORT_REVOKE	_IO(PMT_TYPE, 0xe4)
+/*
+ * Takes the address of two bytes of peer memory. In one access by the CPU, sets
+ * the first to PMT_SLOW_BYTE and, 0.2 seconds later, the second.
+ */
+#define PMT_SLOW_WRITE		_IO(PMT_TYPE, 0xe5)
+#define PMT_SLOW_BYTE		0x5a
 
 /* On an MR */
 #define PMT_MR_INFO		_IOR(PMT_TYPE, 0xe8, struct pmt_mr_info)

@@ -191,7 +191,8 @@ static long gpu_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	case PMT_GPU_SCRIPT:
 		if (copy_from_user(&script, user, sizeof(script)))
 			return -EFAULT;
-		if (script.list >= PMT_NR_LISTS)
+		if (script.list >= PMT_NR_LISTS ||
+		    script.nr_pieces > PMT_MAX_PIECES || script.reserved)
 			return -EINVAL;
 		set_script(gpu, &script);
 		return 0;

@@ -23,6 +23,7 @@
  * @addrs: The true DMA addresses, whatever the list says
  * @nr_addrs: Number of @addrs
  * @extents: The CPU mapping
+ * @script: As it was when the range was acquired
  */
 struct pmt_claim {
 	struct pmt_buffer *buffer;
@@ -39,6 +40,7 @@ struct pmt_claim {
 	dma_addr_t *addrs;
 	unsigned int nr_addrs;
 	struct ib_cpu_extent *extents;
+	struct pmt_gpu_script script;
 };
 
 /* True inside the invalidate function, where the buffer's lock is held. */
@@ -155,6 +157,8 @@ int pmt_claim_acquire(struct pmt_gpu *gpu, unsigned long addr, size_t size,
 	claim->start = addr & PAGE_MASK;
 	claim->first = addr / chunk_size(claim);
 	claim->count = DIV_ROUND_UP(addr + size, chunk_size(claim)) - claim->first;
+	scoped_guard(spinlock, &gpu->lock)
+		claim->script = gpu->script;
 	atomic_inc(&gpu->claims);
 	*context = claim;
 	return ret;
@@ -166,7 +170,8 @@ static int alloc_table(struct pmt_claim *claim)
 
 	if (claim->table.sgl)
 		return 0;
-	ret = sg_alloc_table(&claim->table, claim->count, GFP_KERNEL);
+	ret = sg_alloc_table(&claim->table,
+			     claim->script.nr_pieces ?: claim->count, GFP_KERNEL);
 	if (ret)
 		return ret;
 
@@ -216,10 +221,38 @@ static void claim_put_pages(struct sg_table *sgt, void *context)
 	}
 }
 
-/* Returns the number of entries to own up to. */
-static int spoil_list(struct pmt_claim *claim)
+static bool in_first_chunk(const struct pmt_claim *claim,
+			   const struct pmt_piece *piece)
 {
-	struct scatterlist *last = sg_last(claim->table.sgl, claim->count);
+	return piece->addr < chunk_size(claim) &&
+	       piece->length <= chunk_size(claim) - piece->addr;
+}
+
+/* These return the number of entries to own up to. */
+static int write_given_list(struct pmt_claim *claim)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	for_each_sgtable_sg(&claim->table, sg, i) {
+		const struct pmt_piece *piece = &claim->script.pieces[i];
+
+		sg_dma_address(sg) = in_first_chunk(claim, piece) ?
+				     claim->addrs[0] + piece->addr : -PAGE_SIZE;
+		sg_dma_len(sg) = piece->length;
+	}
+	return claim->script.nmap;
+}
+
+static int write_list(struct pmt_claim *claim)
+{
+	struct scatterlist *sg, *last = sg_last(claim->table.sgl, claim->count);
+	unsigned int i;
+
+	for_each_sgtable_sg(&claim->table, sg, i) {
+		sg_dma_address(sg) = claim->addrs[i];
+		sg_dma_len(sg) = chunk_size(claim);
+	}
 
 	switch (scripted_list(claim)) {
 	case PMT_LIST_SHORT:
@@ -248,7 +281,6 @@ static int claim_dma_map(struct sg_table *sgt, void *context, struct device *dev
 			 int dmasync, int *nmap)
 {
 	struct pmt_claim *claim = context;
-	struct scatterlist *sg;
 	unsigned int i;
 
 	if (enter(claim, PMT_DMA_MAP, odd_context() | odd_table(claim, sgt) |
@@ -265,7 +297,7 @@ static int claim_dma_map(struct sg_table *sgt, void *context, struct device *dev
 		return -ENOMEM;
 
 	claim->dev = dev;
-	for_each_sgtable_sg(&claim->table, sg, i) {
+	for (i = 0; i < claim->count; i++) {
 		claim->addrs[i] = dma_map_page(dev, chunk(claim, i), 0,
 					       chunk_size(claim), DMA_BIDIRECTIONAL);
 		if (dma_mapping_error(dev, claim->addrs[i])) {
@@ -273,10 +305,9 @@ static int claim_dma_map(struct sg_table *sgt, void *context, struct device *dev
 			return -ENOMEM;
 		}
 		claim->nr_addrs++;
-		sg_dma_address(sg) = claim->addrs[i];
-		sg_dma_len(sg) = chunk_size(claim);
 	}
-	*nmap = spoil_list(claim);
+	*nmap = claim->script.nr_pieces ? write_given_list(claim) :
+					  write_list(claim);
 	return 0;
 }
 
@@ -329,6 +360,25 @@ static void spoil_layout(struct pmt_claim *claim, struct ib_cpu_layout *layout)
 	}
 }
 
+static void write_given_layout(struct pmt_claim *claim,
+			       struct ib_cpu_layout *layout)
+{
+	const struct pmt_gpu_script *script = &claim->script;
+	void *base = page_address(chunk(claim, 0));
+	unsigned int i;
+
+	for (i = 0; i < script->nr_pieces; i++) {
+		const struct pmt_piece *piece = &script->pieces[i];
+		struct ib_cpu_extent *extent = &claim->extents[i];
+
+		if (in_first_chunk(claim, piece))
+			iosys_map_set_vaddr(&extent->addr, base + piece->addr);
+		extent->offset = piece->offset;
+		extent->length = piece->length;
+	}
+	layout->nr_extents = min_t(u32, script->nmap, script->nr_pieces);
+}
+
 static int claim_cpu_map(void *context, struct ib_cpu_layout *layout)
 {
 	struct pmt_claim *claim = context;
@@ -341,9 +391,16 @@ static int claim_cpu_map(void *context, struct ib_cpu_layout *layout)
 	guard(mutex)(&claim->buffer->lock);
 	if (list_empty(&claim->link))
 		return -EFAULT;
-	claim->extents = kvzalloc_objs(*claim->extents, claim->count);
+	claim->extents = kvzalloc_objs(*claim->extents,
+				       claim->script.nr_pieces ?: claim->count);
 	if (!claim->extents)
 		return -ENOMEM;
+
+	layout->extents = claim->extents;
+	if (claim->script.nr_pieces) {
+		write_given_layout(claim, layout);
+		return 0;
+	}
 
 	for (i = 0; i < claim->count; i++, skip = 0) {
 		struct ib_cpu_extent *extent = &claim->extents[i];
@@ -354,7 +411,6 @@ static int claim_cpu_map(void *context, struct ib_cpu_layout *layout)
 		extent->length = chunk_size(claim) - skip;
 		offset += extent->length;
 	}
-	layout->extents = claim->extents;
 	layout->nr_extents = claim->count;
 	spoil_layout(claim, layout);
 	return 0;

@@ -118,8 +118,13 @@ static int mr_info(struct pmt_mr *mr, struct pmt_mr_info __user *arg)
 	struct scatterlist *sg;
 	int i;
 
-	for_each_sgtable_dma_sg(sgt, sg, i)
+	for_each_sgtable_dma_sg(sgt, sg, i) {
 		info.list_bytes += sg_dma_len(sg);
+		if (i < PMT_MAX_PIECES) {
+			info.pieces[i].addr = sg_dma_address(sg);
+			info.pieces[i].length = sg_dma_len(sg);
+		}
+	}
 	scoped_guard(mutex, &mr->edu->lock)
 		info.revokes = mr->revokes;
 	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;

@@ -54,6 +54,8 @@ static long control_ioctl(struct file *file, unsigned int cmd, unsigned long arg
 		return copy_to_user(user, &layout, sizeof(layout)) ? -EFAULT : 0;
 	case PMT_IMPORT:
 		return pmt_import(user);
+	case PMT_SLOW_WRITE:
+		return pmt_slow_write(arg);
 	case PMT_GPU_CREATE:
 		return pmt_gpu_create(user);
 	case PMT_EXPORT:

@@ -59,6 +59,7 @@ int pmt_edu_move(struct pmt_edu *edu, dma_addr_t addr, size_t buffer_offset,
 		 size_t length, bool to_memory);
 
 int pmt_import(const struct pmt_import __user *arg);
+int pmt_slow_write(unsigned long addr);
 int pmt_gpu_create(const struct pmt_gpu_config __user *arg);
 int pmt_export(unsigned long size);
 int pmt_export_revoke(int fd);

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Failing the kernel's allocations, one at a time. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "fault.h"
+#include "gpu.h"
+
+/* At 0, these let fail-nth reach every allocation, quietly. */
+static struct {
+	const char *path;
+	const char *saved;
+} knobs[] = {
+	{ "/sys/kernel/debug/failslab/ignore-gfp-wait" },
+	{ "/sys/kernel/debug/failslab/verbose" },
+	{ "/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait" },
+	{ "/sys/kernel/debug/fail_page_alloc/ignore-gfp-highmem" },
+	{ "/sys/kernel/debug/fail_page_alloc/min-order" },
+	{ "/sys/kernel/debug/fail_page_alloc/verbose" },
+};
+
+static int fail_nth;
+
+static void walk_start(void)
+{
+	require_root();
+	for (size_t i = 0; i < ARRAY_SIZE(knobs); i++)
+		require_path(knobs[i].path);
+	for (size_t i = 0; i < ARRAY_SIZE(knobs); i++) {
+		knobs[i].saved = read_text(knobs[i].path);
+		CHECK(write_text(knobs[i].path, "0"));
+	}
+	fail_nth = open("/proc/self/fail-nth", O_RDWR | O_CLOEXEC);
+	CHECK(fail_nth >= 0);
+}
+
+static void walk_end(const struct fault_walk *walk)
+{
+	close(fail_nth);
+	for (size_t i = 0; i < ARRAY_SIZE(knobs); i++)
+		CHECK(write_text(knobs[i].path, knobs[i].saved));
+	fprintf(stderr, "# %d faults injected, %d calls failed\n", walk->nth - 1, walk->failures);
+	CHECK(walk->failures > 0);
+}
+
+bool fault_next(struct fault_walk *walk)
+{
+	if (walk->nth && !walk->injected) {
+		walk_end(walk);
+		return false;
+	}
+	if (!walk->nth++)
+		walk_start();
+	return true;
+}
+
+void fault_arm(struct fault_walk *walk)
+{
+	char count[16];
+	int length = sprintf(count, "%d", walk->nth);
+
+	CHECK(pwrite(fail_nth, count, length, 0) == length);
+}
+
+int fault_disarm(struct fault_walk *walk, int error)
+{
+	char left;
+
+	CHECK(pread(fail_nth, &left, 1, 0) == 1);
+	CHECK(pwrite(fail_nth, "0", 1, 0) == 1);
+	walk->injected = left == '0';
+	walk->failures += !!error;
+	errno = error;
+	CHECK(!error || walk->injected);
+	return error;
+}
+
+/*
+ * ext4 fails a page fault with SIGBUS if it gets no journal handle, and a GPU's
+ * acquire callback can only decline.
+ */
+static bool error_fits(const struct memory_kind *kind, int error)
+{
+	return error == ENOMEM || (error == EFAULT && (kind == &dax_ext4 || kind == &gpu_hidden));
+}
+
+bool survives_faults(struct rig *rig, struct buffer *buf,
+		     void (*prepare)(struct rig *rig, struct buffer *buf))
+{
+	struct buffer *far = rig_registered(rig, &ram, buf->size);
+	struct transfer write = { IBV_WR_RDMA_WRITE, far, 0, buf, 0, buf->size };
+	struct fault_walk walk = {};
+	struct usage before = rig->before;
+	bool ok = true;
+
+	before.pinned_bytes += far->size;
+	while (fault_next(&walk)) {
+		int error;
+
+		buffer_fill(far);
+		prepare(rig, buf);
+		fault_arm(&walk);
+		error = fault_disarm(&walk, buffer_register(buf, rig->pd, ACCESS_ALL));
+		if (error ? !error_fits(buf->kind, error) : !transfer_ok(&rig->pair, &write)) {
+			fprintf(stderr, "# allocation %d: %s\n", walk.nth, strerror(error));
+			ok = false;
+		}
+		buffer_deregister(buf);
+		CHECK(usage_returns_to(rig->client, &before));
+	}
+	return ok;
+}
