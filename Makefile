@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 .PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
-.PHONY: check-system deb dist mail soak test-builds test-install
+.PHONY: check-system deb dist mail soak kcsan test-builds test-install
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
@@ -42,6 +42,9 @@ test-builds: ## build each patch and each option, with clang, for i386 and arm64
 
 test-install: ## install and boot the packages; run the demo from the tarball and from a clone
 	@scripts/test install
+
+kcsan: ## run the stress test under KCSAN, and list the data races
+	@scripts/kcsan
 
 lint: ## check patches against sources; checkpatch, W=1, sparse, kernel-doc, shellcheck
 	@scripts/test lint
