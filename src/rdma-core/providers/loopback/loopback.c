@@ -32,8 +32,11 @@ int lb_ring_map(struct lb_ring *ring, struct ibv_context *context,
 	shared = mmap(ring->shared, size, PROT_READ | PROT_WRITE,
 		      MAP_SHARED | (ring->shared ? MAP_FIXED : 0),
 		      context->cmd_fd, info->mmap_offset);
-	if (shared == MAP_FAILED)
+	if (shared == MAP_FAILED) {
+		/* The reservation may have gone, and be someone else's by now. */
+		ring->shared = NULL;
 		return errno;
+	}
 
 	*ring = (struct lb_ring) { shared, size, info->slots, info->slot_size };
 	return 0;

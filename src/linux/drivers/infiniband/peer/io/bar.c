@@ -62,7 +62,7 @@ bool io_peer_is_bar(struct vm_area_struct *vma)
 	return pdev;
 }
 
-/* A driver that wants its BAR to itself has such mappings zapped. */
+/* A driver that wants its BAR to itself may have had such mappings zapped. */
 static bool still_maps(struct vm_area_struct *vma, unsigned long addr,
 		       phys_addr_t paddr)
 {
@@ -91,7 +91,8 @@ static int add_windows(struct io_peer_range *range)
 	for_each_vma_range(vmi, vma, req->end) {
 		struct resource window = window_of(vma, req->start, req->end);
 
-		if (!still_maps(vma, max(req->start, vma->vm_start), window.start))
+		if (iomem_is_exclusive(window.start) ||
+		    !still_maps(vma, max(req->start, vma->vm_start), window.start))
 			return io_peer_refuse(range, -EFAULT,
 					      "the mapping has been revoked");
 		ret = io_peer_add_run(range, window.start,
@@ -138,8 +139,7 @@ static void bar_put(struct io_peer_range *range)
 
 static int bar_resume(struct io_peer_range *range)
 {
-	guard(mmap_read_lock)(current->mm);
-	return PTR_ERR_OR_ZERO(peer_find_mapping(&range->req));
+	return peer_recheck_mapping(&range->req);
 }
 
 const struct io_peer_kind io_peer_bar = {

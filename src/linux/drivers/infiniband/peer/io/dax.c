@@ -9,13 +9,11 @@
 #include "io_peer.h"
 
 #include <linux/dax.h>
-#include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/memremap.h>
 #include <linux/slab.h>
 
 #define PIN_BATCH (PAGE_SIZE / sizeof(struct page *))
-#define DETACH_TIMEOUT (5 * HZ)
 
 /* A pin does not keep the struct page alive. A pagemap reference does. */
 struct pgmap_ref {
@@ -297,13 +295,9 @@ const struct io_peer_kind io_peer_dax = {
 /*
  * ext4 goes on pointing at the pages of an open file when their device is
  * removed. Since it may be we who kept the file open, detach it from them.
- *
- * A racing deregistration soon drops its pins. Other references, such as those
- * of a pipe, are in the hands of users, and are not waited for without end.
  */
 static void revoke_pgmap(struct dev_pagemap *pgmap)
 {
-	unsigned long deadline = jiffies + DETACH_TIMEOUT;
 	struct file *file;
 
 	while ((file = io_peer_get_watching_file(pgmap))) {
@@ -312,9 +306,7 @@ static void revoke_pgmap(struct dev_pagemap *pgmap)
 		inode_lock(inode);
 		filemap_invalidate_lock(inode->i_mapping);
 		io_peer_revoke(inode);
-		while (dax_break_layout_inode(inode, NULL) &&
-		       time_before(jiffies, deadline))
-			msleep(20);
+		dax_break_layout_final(inode);
 		filemap_invalidate_unlock(inode->i_mapping);
 		inode_unlock(inode);
 		fput(file);

@@ -80,9 +80,12 @@ static int lb_srq_pop(struct lb_srq *srq, struct lb_qp *qp, bool notify)
 	} else if (ret == -EAGAIN) {
 		if (notify && list_empty(&qp->starved_entry))
 			list_add_tail(&qp->starved_entry, &srq->starved);
-	} else if (srq->limit && lb_ring_pending(&srq->rq.ring) < srq->limit) {
-		srq->limit = 0;
-		lb_srq_event(srq, IB_EVENT_SRQ_LIMIT_REACHED);
+	} else {
+		list_del_init(&qp->starved_entry);
+		if (srq->limit && lb_ring_pending(&srq->rq.ring) < srq->limit) {
+			srq->limit = 0;
+			lb_srq_event(srq, IB_EVENT_SRQ_LIMIT_REACHED);
+		}
 	}
 	return ret;
 }
