@@ -22,6 +22,12 @@
  */
 #define PHYSICAL_MAX_PAGES 8
 
+/*
+ * An iWARP server needs an MR to read each segment. Linux's has three for each
+ * of its 64 credits, and drops the connection when they run out.
+ */
+#define PHYSICAL_IWARP_MAX_REQUESTS 8
+
 static int physical_permitted(void)
 {
 	int rc = security_locked_down(LOCKDOWN_DEV_MEM);
@@ -35,6 +41,9 @@ static int physical_query_device(struct rpcrdma_ep *ep,
 				 const struct ib_device *device)
 {
 	ep->re_max_rdma_segs = RPCRDMA_MAX_HDR_SEGS;
+	if (rdma_protocol_iwarp(device, ep->re_id->port_num))
+		ep->re_max_requests = min(ep->re_max_requests,
+					  PHYSICAL_IWARP_MAX_REQUESTS);
 	return rpcrdma_ep_size_queues(ep, device, 1);
 }
 
