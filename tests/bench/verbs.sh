@@ -5,5 +5,5 @@
 . tests/lib/bench.sh
 
 reserve_huge_pages 32
-data-cost | record verbs-data
-control-cost | record verbs-control
+data-cost | section=verbs-data record
+control-cost | section=verbs-control record

@@ -9,9 +9,10 @@ first_round=0
 
 csv_field() { printf '"%s",' "${1//\"/\"\"}"; }
 
-# record [BENCHMARK]: keep the lines "measure,unit,contender,round,value" on stdin.
+# Keep the lines "measure,unit,contender,round,value" on stdin, under the name
+# $section, or else the script's.
 record() {
-	local name=${1:-${0##*/}}
+	local name=${section:-${0##*/}}
 	sed -u "s/^/${name%.sh},/" >>"${BENCH_CSV:-/dev/stdout}"
 }
 

@@ -23,9 +23,14 @@ stat_exceeds()
 	(($(mount_stat "$1") > $2))
 }
 
+# A reconnect would hide a request that the server could not take.
 test_sizes()
 {
-	"$io" sizes "$mnt/sizes" "$export/sizes" "$max_size"
+	local connects
+
+	connects=$(mount_stat connects)
+	"$io" sizes "$mnt/sizes" "$export/sizes" "$max_size" &&
+		! stat_exceeds connects "$connects"
 }
 
 test_large_directory()

@@ -71,14 +71,14 @@ TEST_F(device, unbind)
 	rig_close(&self->rig);
 }
 
-static void reset(const char *name)
+static void reset_function(const char *name)
 {
 	CHECK(write_text(format("/sys/bus/pci/devices/%s/reset", name), "1"));
 }
 
 TEST_F(device, reset)
 {
-	expect_revocation(_metadata, self, reset);
+	expect_revocation(_metadata, self, reset_function);
 	rig_close(&self->rig);
 }
 
