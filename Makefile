@@ -2,6 +2,7 @@
 
 .PHONY: help demo test test-debug test-nfs lint bench shell kernels refresh
 .PHONY: check-system deb dist mail soak kcsan test-builds test-install
+.PHONY: test-mutants coverage
 .NOTPARALLEL:
 
 # The scripts read these from the environment, so their text stays text.
@@ -36,6 +37,12 @@ test-nfs: ## run NFS/RDMA under every strategy, device and version, with large f
 
 soak: ## run the stress test on the debug kernel for 30 minutes or more; SEED=N replays a run
 	@scripts/soak
+
+test-mutants: ## take out one safeguard at a time, and see that a test fails
+	@scripts/test-mutants
+
+coverage: ## measure the line coverage of the new kernel files with gcov
+	@scripts/coverage
 
 test-builds: ## build each patch and each option, with clang, for i386 and arm64, and the kernel's docs
 	@scripts/test builds

@@ -15,6 +15,17 @@ select_flavour() {
 		# hide leaks from kmemleak. A cache with a debug flag has no sheaves.
 		boot_arguments=(slab_debug=P)
 		;;
+	coverage)
+		select_flavour debug
+		flavour=coverage boot_arguments=(kmemleak=off)
+		fragments+=("$repo/tests/coverage.config")
+		make_arguments=(
+			'GCOV_PROFILE=$(if $(filter drivers/infiniband/% net/sunrpc/xprtrdma%,$(obj)),y,n)'
+			# Kbuild gives objtool this flag for every file, which would rebuild them all.
+			'unwanted_flag=$(if $(filter n,$(GCOV_PROFILE)),--no-unreachable)'
+			'cmd_objtool=$(if $(objtool-enabled), ; $(objtool) $(filter-out $(unwanted_flag),$(objtool-args)) $@)'
+		)
+		;;
 	kcsan)
 		fragments=("$repo/tests/kcsan.config")
 		make_arguments=('KCSAN_SANITIZE=$(if $(filter drivers/infiniband/%,$(obj)),y,n)')

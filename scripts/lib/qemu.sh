@@ -44,7 +44,8 @@ describe_machine() {
 
 	[[ ! -e bar ]] || bar=memory-backend-file,mem-path=bar,share=on
 	machine+=(
-		-object "$bar,id=bar,size=1G" -device ivshmem-plain,memdev=bar,addr=10
+		# Only the pages that the guest touches take memory.
+		-object "$bar,id=bar,size=${VM_BAR_GIB:-1}G,reserve=off" -device ivshmem-plain,memdev=bar,addr=10
 		# On a bus of its own, so that it can be reset.
 		-device pcie-root-port,id=spare_port,chassis=1,addr=11
 		-object memory-backend-ram,id=spare,size=16M -device ivshmem-plain,memdev=spare,bus=spare_port
