@@ -11,7 +11,7 @@ while read -r job large; do
 		# What the last job freed must not hide this one's memory.
 		echo 2 >/proc/sys/vm/drop_caches
 		scaling "$job" "$count"
-	done | record limits
+	done | record
 done <<-END
 	bar	16384
 	extents	10000
