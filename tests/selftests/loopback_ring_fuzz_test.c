@@ -110,26 +110,29 @@ static uint16_t random_opcode(void)
 		      end.type == IBV_QPT_RC ? IB_UVERBS_WR_FLUSH + random_below(2) : 0);
 }
 
+/* Here and below, a count that is read back from the slot may have been flipped. */
 static void random_request(void *slot)
 {
 	struct loopback_send_wqe *wqe = slot;
 	uint32_t length = ONE_OF(8, random_below(MR_SIZE / 4));
+	uint32_t count = ONE_OF(1, 1, random_below(4));
 
 	*wqe = (struct loopback_send_wqe){
 		.opcode = random_opcode(),
 		.flags = LOOPBACK_SEND_SIGNALED | random_below(rarely() ? 16 : 8),
-		.count = ONE_OF(1, 1, random_below(4)),
+		.count = count,
 	};
-	random_sges(wqe + 1, wqe->count, length);
-	set_operands(wqe, random_sge(wqe->count * length));
+	random_sges(wqe + 1, count, length);
+	set_operands(wqe, random_sge(count * length));
 }
 
 static void random_receive(void *slot)
 {
 	struct loopback_recv_wqe *wqe = slot;
+	uint32_t count = random_below(rarely() ? ENDPOINT_SGES + 1 : 4) ?: 1;
 
-	wqe->num_sge = random_below(rarely() ? ENDPOINT_SGES + 1 : 4) ?: 1;
-	random_sges(wqe + 1, wqe->num_sge, rarely() ? random_below(64) : MR_SIZE - 16);
+	wqe->num_sge = count;
+	random_sges(wqe + 1, count, rarely() ? random_below(64) : MR_SIZE - 16);
 }
 
 static void fill_ring(struct loopback_ring *ring, size_t slot_size, void (*fill)(void *slot))
