@@ -30,7 +30,7 @@ select_flavour() {
 		fragments=("$repo/tests/kcsan.config")
 		make_arguments=('KCSAN_SANITIZE=$(if $(filter drivers/infiniband/%,$(obj)),y,n)')
 		# With so little instrumented, watch more often. Go on after a report.
-		boot_arguments=(kcsan.early_enable=1 kcsan.skip_watch=251 panic_on_warn=0)
+		boot_arguments=(kcsan.early_enable=1 kcsan.skip_watch=61 panic_on_warn=0)
 		;;
 	*) die "there is no '$flavour' kernel; scripts/lib/flavours.sh lists them" ;;
 	esac

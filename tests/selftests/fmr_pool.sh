@@ -7,7 +7,6 @@
 # shellcheck source=/dev/null
 . "$(dirname "$0")/../kselftest/ktap_helpers.sh"
 
-kunit=/sys/kernel/debug/kunit
 declare -A saved
 
 # turn_off SETTING...: those that exist, until the script ends.
@@ -32,19 +31,9 @@ clean_up()
 	done
 }
 
-# suite_passed NAME: every case ran, and none failed.
-suite_passed()
-{
-	local results
-
-	results=$(<"$kunit/$1/results") || return
-	echo "# ${results//$'\n'/$'\n'# }"
-	[[ $results == *"ok 1 $1"* && $results != *"not ok"* && $results != *SKIP* ]]
-}
-
 test_policy()
 {
-	modprobe fmr_cache_test && suite_passed ib_fmr_cache
+	modprobe fmr_cache_test && kunit_suite_passed ib_fmr_cache
 }
 
 done_or_waiting()
@@ -59,7 +48,7 @@ test_api()
 	modprobe fmr_pool_test address="$SCRATCH_ADDR" removal=Y &
 	wait_until done_or_waiting $!
 	scratch_del
-	wait $! && suite_passed ib_fmr_pool
+	wait $! && kunit_suite_passed ib_fmr_pool
 }
 
 ktap_print_header

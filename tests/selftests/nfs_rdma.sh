@@ -14,6 +14,7 @@
 # shellcheck source=/dev/null
 . "$(dirname "$0")/../kselftest/ktap_helpers.sh"
 
+OLD_SYSCTL=/proc/sys/sunrpc/rdma_memreg_strategy
 io=$(dirname "$0")/nfs_rdma_io
 tests=(sizes large_directory fio registration late_reply killed_reader
 	dropped_connection server_restart strategy_is_kept)
@@ -215,6 +216,60 @@ test_unknown_name()
 	done
 }
 
+# 6 once meant "physical".
+test_old_sysctl()
+{
+	local saved status
+
+	saved=$(<$OLD_SYSCTL) && echo 6 >$OLD_SYSCTL && scratch_add rxe &&
+		nfs_mount '' "$SCRATCH_ADDR" 3 && [[ $(<"$xprt/memreg") == "$saved_strategy" ]]
+	status=$?
+	echo "$saved" >$OLD_SYSCTL
+	nfs_umount
+	scratch_del
+	return $status
+}
+
+# The file appears when a transport connects as a member of the switch.
+both_transports_use()
+{
+	dd if="$mnt/data" of=/dev/null iflag=direct bs=4k count=4 status=none &&
+		[[ $(cat "${xprt%/*}"/xprt-*-rdma/memreg) == "$1"$'\n'"$1" ]]
+}
+
+test_trunk()
+{
+	local other=${SCRATCH_ADDR%.*}.78 status trunk
+
+	mkdir "$top/trunk" && scratch_add loopback && ip address add "$other/24" dev scratch0 &&
+		nfs_export "$export" 0 "$other" &&
+		nfs_mount fmr "$SCRATCH_ADDR" 4.2,max_connect=2 && echo frwr >$MEMREG &&
+		mount -t nfs -o vers=4.2,proto=rdma,port=20049,max_connect=2 "$other:/" "$top/trunk" &&
+		for trunk in "${xprt%/*}"/xprt-*-rdma; do
+			[[ $trunk == "$xprt" ]] || xprt=$trunk nfs_drop_connection
+		done && wait_until both_transports_use fmr
+	status=$?
+	umount -q "$top/trunk"
+	nfs_umount
+	scratch_del
+	return $status
+}
+
+listens_on()
+{
+	nfsdctl listener | grep -qx "rdma:$1"
+}
+
+# Such a listener holds the device.
+test_bound_listener()
+{
+	local listener=$SCRATCH_ADDR:20050 status
+
+	scratch_add rxe && nfsdctl listener "+rdma:$listener" && listens_on "$listener"
+	status=$?
+	scratch_del && ! listens_on "$listener" && return $status
+}
+
 mount_is_refused()
 {
 	local message="cannot use '$1' memory registration on device scratch" before
@@ -305,10 +360,25 @@ saved_strategy=$(<$MEMREG)
 trap clean_up EXIT
 { nfs_setup && make_files; } || ktap_exit_fail_msg "cannot set up the server"
 
-ktap_set_plan $((2 + $# * ${#tests[@]}))
+ktap_set_plan $((5 + $# * ${#tests[@]}))
 ktap_test_result "an unknown name is refused" test_unknown_name
+if [[ -e $OLD_SYSCTL ]]; then
+	ktap_test_result "the old sysctl has no effect" test_old_sysctl
+else
+	ktap_test_skip "the old sysctl needs CONFIG_SUNRPC_DEBUG"
+fi
 for combination; do
 	run_combination "$combination"
 done
+if echo fmr 2>/dev/null >$MEMREG; then
+	ktap_test_result "a trunk gets the mount's strategy" test_trunk
+else
+	ktap_test_skip "a trunk: needs a second strategy"
+fi
+if type nfsdctl >/dev/null 2>&1; then
+	ktap_test_result "a listener goes with its device" test_bound_listener
+else
+	ktap_test_skip "a listener: needs nfsdctl"
+fi
 ktap_test_result "an unfit device fails the mount" test_unfit_device
 ktap_finished

@@ -6,29 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "lib/harness.h"
+#include "lib/file_fixture.h"
 #include "lib/race.h"
 
-#define SIZE (16 * PAGE)
 #define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
-
-FIXTURE(file) {
-	struct rig rig;
-	struct buffer *file;
-};
-
-FIXTURE_TARGETS(file, &dax_ext4, &dax_xfs);
-
-FIXTURE_SETUP(file)
-{
-	rig_open(&self->rig, &variant->target);
-	self->file = rig_blank(&self->rig, variant->target.kind, SIZE);
-}
-
-FIXTURE_TEARDOWN(file)
-{
-	rig_close(&self->rig);
-}
 
 /* Through read(), which finds the blocks by itself rather than in the page tables. */
 static bool file_holds(int fd, const struct buffer *model)

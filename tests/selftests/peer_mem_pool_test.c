@@ -118,6 +118,19 @@ TEST_F(pool, other_memory_at_the_same_address)
 	}
 }
 
+TEST_F(pool, moved_range_leaves)
+{
+	struct buffer *buf = self->buf;
+	void *to = mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	ASSERT_EQ(to, mremap(buf->addr, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, to));
+	EXPECT_EQ(0, pool_read("idle_entries"));
+	EXPECT_EQ(NULL, ibv_reg_mr(self->rig.pd, buf->addr, SIZE, ACCESS_ALL));
+	buf->addr = to;
+	ASSERT_FALSE(pool_hits(&self->rig, buf));
+	EXPECT_TRUE(mr_works(&self->rig, buf));
+}
+
 TEST_F(pool, mprotect_takes_the_right_away)
 {
 	ASSERT_EQ(0, mprotect(self->buf->addr, SIZE, PROT_READ));

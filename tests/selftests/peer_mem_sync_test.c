@@ -4,27 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "lib/harness.h"
-
-#define SIZE (16 * PAGE)
-
-FIXTURE(file) {
-	struct rig rig;
-	struct buffer *file;
-};
-
-FIXTURE_TARGETS(file, &dax_ext4, &dax_xfs);
-
-FIXTURE_SETUP(file)
-{
-	rig_open(&self->rig, &variant->target);
-	self->file = rig_blank(&self->rig, variant->target.kind, SIZE);
-}
-
-FIXTURE_TEARDOWN(file)
-{
-	rig_close(&self->rig);
-}
+#include "lib/file_fixture.h"
 
 TEST_F(file, deregistration_updates_mtime)
 {

@@ -45,3 +45,13 @@ skip_unless()
 	ktap_skip_all "$1"
 	exit "$KSFT_SKIP"
 }
+
+# kunit_suite_passed NAME: every case ran, and none failed.
+kunit_suite_passed()
+{
+	local results
+
+	results=$(<"/sys/kernel/debug/kunit/$1/results") || return
+	echo "# ${results//$'\n'/$'\n'# }"
+	[[ $results == *"ok 1 $1"* && $results != *"not ok"* && $results != *SKIP* ]]
+}

@@ -14,14 +14,16 @@ INFINIBAND_FMR_CACHE_KUNIT_TEST y
 INFINIBAND_FMR_POOL y
 INFINIBAND_FMR_POOL_TEST m
 RDMA_LOOPBACK y
+RDMA_LOOPBACK_TEST m RDMA_LOOPBACK
 SUNRPC_XPRT_RDMA_FMR bool
 SUNRPC_XPRT_RDMA_PHYSICAL bool'
 
 # settings y|m PATTERN: turn on the options that match.
 settings() {
-	awk -v value="$1" -v pattern="^$2\$" '$1 ~ pattern {
-		print "CONFIG_" $1 "=" ($2 == "bool" ? "y" : $2 == "m" ? "m" : value)
-		if ($3) print "CONFIG_" $3 "=y"
+	awk -v value="$1" -v pattern="^$2\$" '{ setting[$1] = $2 == "bool" ? "y" : $2 == "m" ? "m" : value }
+	$1 ~ pattern {
+		print "CONFIG_" $1 "=" setting[$1]
+		if ($3) print "CONFIG_" $3 "=" setting[$3]
 	}' <<<"$options"
 }
 

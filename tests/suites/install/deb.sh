@@ -29,7 +29,7 @@ build_packages() {
 }
 
 no_test_code() {
-	local unwanted='^CONFIG_(INFINIBAND_\w+_TEST|SUNRPC_XPRT_RDMA_PHYSICAL)='
+	local unwanted='^CONFIG_((INFINIBAND|RDMA)_\w+_TEST|SUNRPC_XPRT_RDMA_PHYSICAL)='
 	(($(grep -cE "$unwanted" "$cache/out/plain/config") >= 4))
 	dpkg-deb -x "$debs"/linux-image-*.deb "$tmp/image"
 	fails_with 1 '^$' grep -E "$unwanted" "$tmp"/image/boot/config-*

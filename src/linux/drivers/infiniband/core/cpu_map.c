@@ -89,9 +89,8 @@ static bool in_window(const struct ib_cpu_map *map, size_t offset,
  * @addr: Receives the address of the span
  *
  * On success the caller may use the span, without sleeping or faulting, until
- * ib_cpu_map_end(). Write to I/O or persistent memory with ib_cpu_map_write()
- * instead, which has the barriers that they need, and read persistent memory
- * with copy_mc_to_kernel().
+ * ib_cpu_map_end(). For I/O or persistent memory use ib_cpu_map_read() and
+ * ib_cpu_map_write() instead, which see to barriers and media errors.
  *
  * Return: the size of the span, from 1 to @length, or -EFAULT.
  */

@@ -18,7 +18,10 @@ enum ib_fmr_cache_state {
 	IB_FMR_CACHE_REMOVED,
 };
 
-/* Embedded in the cached object. Only ops->evict() may use a field: @link. */
+/*
+ * Embedded in the cached object. A front end may read @weight, and the others
+ * under the cache's lock or as a hint. ops->evict() owns @link.
+ */
 struct ib_fmr_cache_entry {
 	struct rhlist_head node;
 	u32 hash;

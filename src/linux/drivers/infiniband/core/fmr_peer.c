@@ -36,6 +36,7 @@ struct region_entry {
 	struct ib_fmr_cache_entry base;
 	struct region_key key;
 	struct mmu_interval_notifier notifier;
+	bool follows;	/* @notifier is inserted */
 	struct ib_peer_region *region;
 	struct fmr_peer_share share;
 	struct work_struct free_work;
@@ -70,7 +71,7 @@ static void entry_free(struct region_entry *entry)
 	fmr_peer_disown(&entry->share);
 	if (entry->region)
 		ib_peer_region_destroy(entry->region);
-	if (entry->notifier.mm)
+	if (entry->follows)
 		mmu_interval_notifier_remove(&entry->notifier);
 	kfree(entry);
 }
@@ -139,6 +140,20 @@ static int idle_region_died(void *entry)
 	return 0;
 }
 
+/* Returns false if the entry will not hear of changes, and so cannot be kept. */
+static bool follow_mapping(struct region_entry *entry, unsigned long start,
+			   unsigned long length)
+{
+	/* Any pending signal can fail this, which must not fail the MR. */
+	if (mmu_interval_notifier_insert(&entry->notifier, entry->key.mm, start,
+					 length, &notifier_ops))
+		return false;
+
+	/* The insertion takes effect only when running invalidations end. */
+	mmu_interval_read_begin(&entry->notifier);
+	return true;
+}
+
 static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 				   bool list, void **cookie)
 {
@@ -146,7 +161,6 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	unsigned long length = PAGE_ALIGN(key->addr + key->size) - start;
 	struct ib_peer_region *region;
 	struct region_entry *entry;
-	int ret = 0;
 
 	entry = kzalloc_obj(*entry, GFP_KERNEL_ACCOUNT);
 	if (!entry)
@@ -154,13 +168,7 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	entry->key = *key;
 	ib_fmr_cache_entry_init(&entry->base, hash, length >> PAGE_SHIFT);
 
-	if (list)
-		ret = mmu_interval_notifier_insert(&entry->notifier, key->mm,
-						   start, length, &notifier_ops);
-	if (ret) {
-		kfree(entry);
-		return ERR_PTR(ret);
-	}
+	entry->follows = list && follow_mapping(entry, start, length);
 
 	region = ib_peer_region_create(key->device->dma_device, key->addr,
 				       key->size, key->writable);
@@ -170,7 +178,7 @@ static struct ib_peer_region *miss(const struct region_key *key, u32 hash,
 	}
 
 	WRITE_ONCE(entry->region, region);
-	if (list && fmr_peer_own(&entry->share, &entry->base))
+	if (entry->follows && fmr_peer_own(&entry->share, &entry->base))
 		ib_fmr_cache_insert(&fmr_peer_cache, &entry->base);
 	*cookie = entry;
 	return region;
@@ -202,8 +210,7 @@ static struct ib_peer_region *get_region(const struct ib_umem *umem,
 			return entry->region;
 		}
 		atomic64_inc(&fmr_peer_refused_hits);
-		ib_fmr_cache_remove(&fmr_peer_cache, base);
-		ib_fmr_cache_put(&fmr_peer_cache, base);
+		entry_discard(entry);
 	}
 	/* One entry for a key is enough, and keeps lookups short. */
 	return miss(&query.key, hash, !found_busy, cookie);

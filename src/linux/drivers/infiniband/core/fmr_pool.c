@@ -70,8 +70,8 @@ static void free_pool(struct ib_fmr_pool *pool)
  * @param: IB_FMR_POOL_DEFAULTS, changed as needed
  *
  * Return: The pool, or an ERR_PTR: -EOPNOTSUPP if the device has no fast
- * registration, -EINVAL for an unfit QP or a parameter that is 0 or too large,
- * or an allocation's error.
+ * registration; -EINVAL for an unfit QP, or if @param's pool_size, max_pages or
+ * dirty_timeout_ms is 0 or too large; or an allocation's error.
  */
 struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
 				       const struct ib_fmr_pool_param *param)
@@ -139,11 +139,13 @@ EXPORT_SYMBOL_GPL(ib_flush_fmr_pool);
  *
  * This waits for the unmaps in flight and for their callbacks. Mappings that
  * the consumer still holds go too. As work requests may be using those, the QP
- * is then drained first, which leaves it in the error state.
+ * is then drained first, which leaves it in the error state. The same goes for
+ * a pool that has had ib_fmr_pool_invalidated(): nothing tells when the REG_MR
+ * of such a mapping leaves the send queue.
  */
 void ib_destroy_fmr_pool(struct ib_fmr_pool *pool)
 {
-	bool drain = false;
+	bool drain = pool->peer_invalidates;
 	unsigned int i;
 
 	wait_var_event(&pool->unmapping, !atomic_read(&pool->unmapping));

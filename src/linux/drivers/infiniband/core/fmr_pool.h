@@ -68,6 +68,8 @@ struct ib_fmr_pool {
 	atomic_t unmapping;
 	atomic64_t invalidations;
 	bool failed;
+	/* A REG_MR may be queued with no signaled LOCAL_INV behind it. */
+	bool peer_invalidates;
 
 	spinlock_t lock; /* protects the lists and counters below */
 	struct list_head free;

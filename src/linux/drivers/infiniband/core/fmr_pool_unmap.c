@@ -178,6 +178,7 @@ void ib_fmr_pool_invalidated(struct ib_pool_fmr *map)
 	struct fmr *fmr = to_fmr(map);
 
 	WRITE_ONCE(fmr->state, FMR_DEAD);
+	WRITE_ONCE(fmr->pool->peer_invalidates, true);
 	if (fmr->lazy)
 		ib_fmr_cache_remove(&fmr->pool->cache, &fmr->entry);
 }

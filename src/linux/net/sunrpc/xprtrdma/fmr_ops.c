@@ -43,10 +43,12 @@ static int fmr_open(struct rpcrdma_xprt *r_xprt)
 		return -ENOMEM;
 	sg_init_table(ep->re_fmr_sg, ep->re_max_fr_depth);
 
-	/* A full chunk for every credit, the dirty MRs and the write pad */
+	/* A full chunk for every credit, the dirty MRs and the write pad; but
+	 * the device has other users.
+	 */
 	param.pool_size = min(ep->re_max_requests * ep->re_max_rdma_segs +
 			      param.dirty_watermark + 1,
-			      ep->re_id->device->attrs.max_mr);
+			      ep->re_id->device->attrs.max_mr / 2);
 	param.max_pages = ep->re_max_fr_depth;
 	pool = ib_create_fmr_pool(ep->re_id->qp, &param);
 	if (IS_ERR(pool))

@@ -7,16 +7,28 @@
 #include "memreg.h"
 #include "../sysfs.h"
 
+/* rpcrdma_memreg_call() calls FRWR's functions directly. */
+const struct rpcrdma_memreg_ops rpcrdma_frwr_ops = {
+	.ro_name		= "frwr",
+	.ro_max_payload		= RPCRDMA_MAX_DATA_SEGS << PAGE_SHIFT,
+	.ro_remote_invalidate	= true,
+};
+
 static const struct rpcrdma_memreg_ops *rpcrdma_memreg = &rpcrdma_frwr_ops;
 
 /**
- * rpcrdma_memreg_default - Get the strategy for a new transport
+ * rpcrdma_memreg_choose - Get the strategy for a new transport
+ * @sibling: an RDMA transport that will share its RPCs, or NULL
+ *
+ * A mount does not become less safe, or unable to send its largest RPCs, by
+ * gaining a transport after the setting has changed.
  *
  * Return: the strategy, which the transport keeps for life.
  */
-const struct rpcrdma_memreg_ops *rpcrdma_memreg_default(void)
+const struct rpcrdma_memreg_ops *rpcrdma_memreg_choose(struct rpc_xprt *sibling)
 {
-	return READ_ONCE(rpcrdma_memreg);
+	return sibling ? rpcx_to_rdmax(sibling)->rx_memreg :
+			 READ_ONCE(rpcrdma_memreg);
 }
 
 /**
@@ -50,7 +62,7 @@ static int rpcrdma_memreg_set(const char *val, const struct kernel_param *kp)
 
 static int rpcrdma_memreg_get(char *buf, const struct kernel_param *kp)
 {
-	return sysfs_emit(buf, "%s\n", rpcrdma_memreg_default()->ro_name);
+	return sysfs_emit(buf, "%s\n", READ_ONCE(rpcrdma_memreg)->ro_name);
 }
 
 static const struct kernel_param_ops rpcrdma_memreg_param_ops = {

@@ -52,6 +52,8 @@ struct rpcrdma_memreg_ops {
 	void (*ro_unmap_sync)(struct rpcrdma_xprt *r_xprt, struct rpcrdma_req *req);
 };
 
+extern const struct rpcrdma_memreg_ops rpcrdma_frwr_ops;
+
 /* Ends with NULL. FRWR, the default, comes first. */
 extern const struct rpcrdma_memreg_ops *const rpcrdma_memreg_strategies[];
 
@@ -69,7 +71,7 @@ static inline bool rpcrdma_uses_frwr(const struct rpcrdma_xprt *r_xprt)
 		__r_xprt->rx_memreg->ro_##op(__VA_ARGS__);		\
 })
 
-const struct rpcrdma_memreg_ops *rpcrdma_memreg_default(void);
+const struct rpcrdma_memreg_ops *rpcrdma_memreg_choose(struct rpc_xprt *sibling);
 int rpcrdma_memreg_permitted(const struct rpcrdma_memreg_ops *ops);
 void rpcrdma_memreg_sysfs_add(struct rpcrdma_xprt *r_xprt);
 

@@ -75,18 +75,9 @@ static int physical_dma_map(struct rpcrdma_ep *ep, struct rpcrdma_mr *mr,
 	return 0;
 }
 
-static void physical_dma_unmap(struct rpcrdma_mr *mr)
-{
-	if (!mr->mr_device)
-		return;
-	trace_xprtrdma_mr_unmap(mr);
-	ib_dma_unmap_sg(mr->mr_device, mr->mr_sg, 1, mr->mr_dir);
-	mr->mr_device = NULL;
-}
-
 static void physical_mr_release(struct rpcrdma_mr *mr)
 {
-	physical_dma_unmap(mr);
+	frwr_mr_unmap(mr);
 	kfree(mr->mr_sg);
 	kfree(mr);
 }
@@ -111,16 +102,6 @@ static int physical_map(struct rpcrdma_xprt *r_xprt,
 	return physical_dma_map(r_xprt->rx_ep, mr, writing);
 }
 
-static void physical_reset(struct rpcrdma_req *req)
-{
-	struct rpcrdma_mr *mr;
-
-	while ((mr = rpcrdma_mr_pop(&req->rl_registered))) {
-		physical_dma_unmap(mr);
-		rpcrdma_mr_push(mr, &req->rl_free_mrs);
-	}
-}
-
 static int physical_send(struct rpcrdma_xprt *r_xprt, struct rpcrdma_req *req)
 {
 	struct rpcrdma_ep *ep = r_xprt->rx_ep;
@@ -142,7 +123,7 @@ static void physical_reminv(struct rpcrdma_rep *rep, struct list_head *mrs)
 static void physical_unmap_async(struct rpcrdma_xprt *r_xprt,
 				 struct rpcrdma_req *req)
 {
-	physical_reset(req);
+	frwr_reset(req);
 	rpcrdma_complete_rqst(req->rl_reply);
 }
 
@@ -152,7 +133,7 @@ static void physical_unmap_sync(struct rpcrdma_xprt *r_xprt,
 	rpcrdma_fence_req(r_xprt, req);
 
 	guard(rwsem_read)(&r_xprt->rx_unmap_rwsem);
-	physical_reset(req);
+	frwr_reset(req);
 }
 
 const struct rpcrdma_memreg_ops rpcrdma_physical_ops = {
@@ -165,7 +146,7 @@ const struct rpcrdma_memreg_ops rpcrdma_physical_ops = {
 	.ro_mr_release		= physical_mr_release,
 	.ro_wp_create		= physical_wp_create,
 	.ro_map			= physical_map,
-	.ro_reset		= physical_reset,
+	.ro_reset		= frwr_reset,
 	.ro_send		= physical_send,
 	.ro_reminv		= physical_reminv,
 	.ro_unmap_async		= physical_unmap_async,

@@ -461,7 +461,7 @@ static void bad_input_is_refused(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, try_map(f, 0, 1, IB_ACCESS_REMOTE_WRITE, IB_FMR_STRICT), einval);
 	KUNIT_EXPECT_PTR_EQ(test, try_map(f, 0, 1, IB_ACCESS_MW_BIND, IB_FMR_STRICT), einval);
 	KUNIT_EXPECT_PTR_EQ(test, einval, ib_fmr_pool_map_pages(f->pool, f->pages, 2, U64_MAX,
-								READ, IB_FMR_STRICT));
+								RO, IB_FMR_STRICT));
 	KUNIT_EXPECT_EQ(test, stats(f).free, 2048);
 }
 

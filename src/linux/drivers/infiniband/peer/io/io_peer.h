@@ -13,6 +13,7 @@
 
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
+#include <linux/rbtree.h>
 #include <linux/scatterlist.h>
 #include <rdma/ib_cpu_map.h>
 
@@ -45,7 +46,8 @@ struct io_peer_kind {
 
 /* Invalidates @range when @owner, a file system object or device, says so. */
 struct io_peer_watch {
-	struct hlist_node node;
+	struct rb_node node;
+	bool set;
 	void *owner;
 	struct io_peer_range *range;
 };

@@ -133,10 +133,13 @@ static int pfnmap_find_runs(struct io_peer_range *range)
 static int pfnmap_get(struct io_peer_range *range)
 {
 	const struct peer_request *req = &range->req;
+	int ret;
 
-	return mmu_interval_notifier_insert(&range->notifier, current->mm,
-					    req->start, req->end - req->start,
-					    &notifier_ops);
+	ret = mmu_interval_notifier_insert(&range->notifier, current->mm,
+					   req->start, req->end - req->start,
+					   &notifier_ops);
+	/* Any pending signal can fail that, but none fails an ordinary MR. */
+	return ret == -EINTR ? -ERESTARTNOINTR : ret;
 }
 
 /* Not in put, since a notifier cannot be removed from inside itself. */

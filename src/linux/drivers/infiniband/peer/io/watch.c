@@ -5,10 +5,23 @@
 #include "io_peer.h"
 
 #include <linux/file.h>
-#include <linux/hashtable.h>
+#include <linux/sort.h>
 
-static DEFINE_HASHTABLE(watches, 10);
+/* Sorted by owner, then by age. One device can have all the ranges. */
+static struct rb_root watches = RB_ROOT;
 static DEFINE_SPINLOCK(watch_lock);
+
+#define to_watch(ptr) rb_entry(ptr, struct io_peer_watch, node)
+
+static int compare_owner(const void *owner, const struct rb_node *node)
+{
+	return cmp_int(owner, to_watch(node)->owner);
+}
+
+static bool watch_less(struct rb_node *node, const struct rb_node *other)
+{
+	return compare_owner(to_watch(node)->owner, other) < 0;
+}
 
 void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
 		   void *owner)
@@ -17,18 +30,24 @@ void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
 	watch->range = range;
 
 	guard(spinlock)(&watch_lock);
-	hash_add(watches, &watch->node, (unsigned long)owner);
+	rb_add(&watch->node, &watches, watch_less);
+	watch->set = true;
+}
+
+static bool clear_watch(struct io_peer_watch *watch)
+{
+	if (!watch->set)
+		return false;
+	rb_erase(&watch->node, &watches);
+	watch->set = false;
+	return true;
 }
 
 /* Returns false if the watch was never set, or has fired. */
 bool io_peer_unwatch(struct io_peer_watch *watch)
 {
-	bool set;
-
 	guard(spinlock)(&watch_lock);
-	set = hash_hashed(&watch->node);
-	hash_del(&watch->node);
-	return set;
+	return clear_watch(watch);
 }
 
 struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file)
@@ -41,12 +60,12 @@ struct file *io_peer_swap_file(struct io_peer_range *range, struct file *file)
 /* Returns a reference to the file of any DAX range in use on @owner. */
 struct file *io_peer_get_watching_file(const void *owner)
 {
-	struct io_peer_watch *watch;
+	struct rb_node *node;
 
 	guard(spinlock)(&watch_lock);
-	hash_for_each_possible(watches, watch, node, (unsigned long)owner)
-		if (watch->owner == owner && watch->range->file)
-			return get_file(watch->range->file);
+	rb_for_each(node, owner, &watches, compare_owner)
+		if (to_watch(node)->range->file)
+			return get_file(to_watch(node)->range->file);
 	return NULL;
 }
 
@@ -56,25 +75,18 @@ struct file *io_peer_get_watching_file(const void *owner)
  */
 void io_peer_revoke(const void *owner)
 {
-	struct io_peer_watch *watch;
-	struct hlist_node *next;
-	HLIST_HEAD(doomed);
+	unsigned long count = 0;
+	struct rb_node *node;
 	u64 id;
 
 	spin_lock(&watch_lock);
-	hash_for_each_possible_safe(watches, watch, next, node,
-				    (unsigned long)owner) {
-		if (watch->owner == owner) {
-			hash_del(&watch->node);
-			hlist_add_head(&watch->node, &doomed);
-		}
-	}
+	/* New ranges must not keep us here. */
+	rb_for_each(node, owner, &watches, compare_owner)
+		count++;
 
-	/* A range that is torn down meanwhile takes itself off the list. */
-	while (!hlist_empty(&doomed)) {
-		watch = hlist_entry(doomed.first, typeof(*watch), node);
-		hlist_del_init(&watch->node);
-		id = watch->range->id;
+	while (count-- && (node = rb_find_first(owner, &watches, compare_owner))) {
+		clear_watch(to_watch(node));
+		id = to_watch(node)->range->id;
 		spin_unlock(&watch_lock);
 
 		io_peer_invalidate(id);

@@ -3,7 +3,6 @@
  * The one copy, from a list of SGEs to another.
  */
 #include <linux/mm.h>
-#include <linux/uaccess.h>
 #include <linux/unaligned.h>
 
 #include "loopback.h"
@@ -157,33 +156,24 @@ static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
 }
 
 /* From I/O memory, or from persistent memory, which can have media errors. */
-static bool lb_read_span(void *dst, const struct lb_span *src, size_t offset,
-			 size_t length)
-{
-	if (!src->addr.is_iomem)
-		return !copy_mc_to_kernel(dst, src->addr.vaddr + offset, length);
-
-	memcpy_fromio(dst, src->addr.vaddr_iomem + offset, length);
-	return true;
-}
-
 static noinline enum lb_fault lb_copy_from_device(struct lb_span *dst,
 						  const struct lb_span *src,
 						  size_t length, bool last)
 {
+	struct ib_cpu_map *map = src->key->map;
 	u8 bounce[LB_BOUNCE_BYTES];
 	size_t done = 0, size;
 
 	/* RAM needs the bounce buffer only to have its end stored last. */
 	if (lb_span_is_ram(dst) && length > sizeof(u64)) {
 		done = length - sizeof(u64);
-		if (!lb_read_span(dst->addr.vaddr, src, 0, done))
+		if (ib_cpu_map_read(map, src->offset, dst->addr.vaddr, done))
 			return LB_FAULT_SRC;
 	}
 
 	for (; done < length; done += size) {
 		size = min(length - done, sizeof(bounce));
-		if (!lb_read_span(bounce, src, done, size))
+		if (ib_cpu_map_read(map, src->offset + done, bounce, size))
 			return LB_FAULT_SRC;
 		if (lb_write_span(dst, done, bounce, size,
 				  last && done + size == length))

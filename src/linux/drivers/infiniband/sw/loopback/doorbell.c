@@ -49,7 +49,7 @@ static int lb_doorbell_send(struct lb_doorbell *doorbell, unsigned long qpn)
 			if (!lb_step(qp))
 				return 0;
 			if (steps == LB_STEP_BUDGET || signal_pending(current)) {
-				lb_qp_defer(qp);
+				lb_qp_kick(qp);
 				return 0;
 			}
 		}

@@ -31,6 +31,16 @@ static int lb_dellink(struct ib_device *ibdev)
 	return 0;
 }
 
+/* Users decide how much there is to flush, so it is not done under the RTNL. */
+static void lb_remove_work(struct work_struct *work)
+{
+	struct lb_dev *dev = container_of(work, struct lb_dev, remove_work);
+
+	lb_fail_user_qps(dev);
+	ib_unregister_device_queued(&dev->ibdev);
+	ib_device_put(&dev->ibdev);
+}
+
 /* Bring the netdev's device, if it has one, up to date. */
 static void lb_netdev_changed(struct net_device *ndev)
 {
@@ -42,12 +52,10 @@ static void lb_netdev_changed(struct net_device *ndev)
 	if (!ibdev)
 		return;
 
-	if (ndev->reg_state == NETREG_REGISTERED) {
+	if (ndev->reg_state == NETREG_REGISTERED)
 		lb_follow_netdev(to_lb_dev(ibdev), ndev);
-	} else {
-		lb_dellink(ibdev);
-		ib_unregister_device_queued(ibdev);
-	}
+	else if (queue_work(lb_wq, &to_lb_dev(ibdev)->remove_work))
+		return;	/* The work takes over the reference. */
 	ib_device_put(ibdev);
 }
 
@@ -74,6 +82,7 @@ static int lb_newlink(const char *name, struct net_device *ndev)
 
 	ibdev = &dev->ibdev;
 	ibdev->link_ops = &lb_link_ops;
+	INIT_WORK(&dev->remove_work, lb_remove_work);
 	ib_mark_name_assigned_by_user(ibdev);
 	lb_follow_netdev(dev, ndev);
 

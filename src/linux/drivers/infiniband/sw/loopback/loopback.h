@@ -102,6 +102,7 @@ struct lb_dev {
 	struct lb_counters __percpu *counters;
 	enum ib_mtu mtu;
 	bool port_active;
+	struct work_struct remove_work;
 
 	atomic_t nr_pds;
 	atomic_t nr_cqs;
@@ -216,7 +217,7 @@ struct lb_ah {
 struct lb_op {
 	u8 qp_types;		/* BIT(enum ib_qp_type) */
 	u8 wc_opcode;
-	u8 counter;
+	u8 kind;		/* named by its counter, such as LB_CNT_SENDS */
 	u8 local:1;		/* involves no responder */
 	u8 has_payload:1;	/* which may be inline */
 	u8 has_result:1;
@@ -236,6 +237,8 @@ struct lb_request {
 	u64 length;
 	u64 done;
 	bool active;
+	bool received;		/* by some member of the multicast group */
+	u32 last_member;	/* the QPN of the last that was tried */
 	u8 rnr_timer;		/* from the responder's last RNR answer */
 	int wait_reason;
 	ktime_t deadline;
@@ -277,7 +280,6 @@ struct lb_qp {
 	struct lb_request request;
 	bool report_drained;
 	struct work_struct work;
-	struct work_struct bulk_work;
 	struct timer_list retry_timer;
 
 	spinlock_t recv_lock ____cacheline_aligned; /* the responder */
@@ -606,12 +608,12 @@ void lb_av_header(const struct lb_av *av, u32 payload,
 /* mcast.c */
 int lb_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 int lb_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
-bool lb_mcast_deliver(struct lb_qp *sender, const struct lb_av *av);
+int lb_mcast_deliver(struct lb_qp *sender, const struct lb_av *av);
 
 /* responder.c */
 int lb_respond(struct lb_qp *qp, struct lb_qp *sender);
-bool lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
-			 const struct lb_av *av);
+int lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
+			const struct lb_av *av);
 bool lb_flush_receive(struct lb_qp *qp);
 
 /* requester.c */
@@ -621,8 +623,8 @@ void lb_run(struct lb_qp *qp, unsigned int budget);
 
 /* The most steps that one doorbell or one run of the worker takes. */
 #define LB_STEP_BUDGET		256
-/* Likewise for a user QP on the workqueue that kernel QPs depend on. */
-#define LB_KICK_BUDGET		4
+/* Likewise for a user QP on the worker, for which others may be waiting. */
+#define LB_TURN_BUDGET		16
 
 static inline struct lb_cursor lb_request_cursor(struct lb_qp *qp)
 {
@@ -662,22 +664,13 @@ void lb_qp_fatal(struct lb_qp *qp);
 void lb_qp_kick_peer(struct lb_qp *qp);
 void lb_fail_user_qps(struct lb_dev *dev);
 
-/* Have the worker look at a QP. Harmless on one that is being destroyed. */
+/*
+ * Have a worker look at a QP. Harmless on one that is being destroyed. No cgroup
+ * pays for a worker's time, so user QPs take turns on one.
+ */
 static inline void lb_qp_kick(struct lb_qp *qp)
 {
-	queue_work(lb_wq, &qp->work);
-}
-
-/*
- * Go on later with a QP that has used up its budget. No cgroup pays for a
- * worker's time, so user QPs take turns on one.
- */
-static inline void lb_qp_defer(struct lb_qp *qp)
-{
-	if (qp->ucontext)
-		queue_work(lb_bulk_wq, &qp->bulk_work);
-	else
-		lb_qp_kick(qp);
+	queue_work(qp->ucontext ? lb_bulk_wq : lb_wq, &qp->work);
 }
 
 /* post.c */

@@ -82,16 +82,34 @@ int lb_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 	return -EINVAL;
 }
 
-/* Returns true if any member has received the datagram. */
-bool lb_mcast_deliver(struct lb_qp *sender, const struct lb_av *av)
+/* The group may change between steps, so its members go in the order of QPNs. */
+static struct lb_qp *lb_mcast_next(struct lb_dev *dev, const union ib_gid *mgid,
+				   u32 after)
 {
-	const union ib_gid *mgid = &av->attr.grh.dgid;
 	struct lb_mcast_member *member;
 	u32 hash = lb_mgid_hash(mgid);
-	bool received = false;
+	struct lb_qp *next = NULL;
 
-	hash_for_each_possible_rcu(sender->dev->mcast_members, member, node, hash)
-		if (lb_in_group(member, mgid))
-			received |= lb_receive_datagram(member->qp, sender, av);
-	return received;
+	hash_for_each_possible_rcu(dev->mcast_members, member, node, hash)
+		if (lb_in_group(member, mgid) && member->qp->qpn > after &&
+		    (!next || member->qp->qpn < next->qpn))
+			next = member->qp;
+	return next;
+}
+
+/* One step serves one member. The datagram is lost if none has received it. */
+int lb_mcast_deliver(struct lb_qp *sender, const struct lb_av *av)
+{
+	struct lb_request *req = &sender->request;
+	struct lb_qp *member;
+	int ret;
+
+	member = lb_mcast_next(sender->dev, &av->attr.grh.dgid, req->last_member);
+	if (!member)
+		return req->received ? IB_WC_SUCCESS : LB_NO_RESPONSE;
+
+	req->last_member = member->qpn;
+	ret = lb_receive_datagram(member, sender, av);
+	req->received |= ret == IB_WC_SUCCESS;
+	return ret == IB_WC_LOC_PROT_ERR ? ret : LB_IN_PROGRESS;
 }

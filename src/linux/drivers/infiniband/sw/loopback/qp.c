@@ -57,14 +57,7 @@ static void lb_qp_work(struct work_struct *work)
 {
 	struct lb_qp *qp = container_of(work, struct lb_qp, work);
 
-	/* A kick does not let a deferred QP jump the queue. */
-	if (!work_pending(&qp->bulk_work))
-		lb_run(qp, qp->ucontext ? LB_KICK_BUDGET : LB_STEP_BUDGET);
-}
-
-static void lb_qp_bulk_work(struct work_struct *work)
-{
-	lb_run(container_of(work, struct lb_qp, bulk_work), LB_STEP_BUDGET);
+	lb_run(qp, qp->ucontext ? LB_TURN_BUDGET : LB_STEP_BUDGET);
 }
 
 static void lb_qp_retry(struct timer_list *timer)
@@ -167,7 +160,6 @@ int lb_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	spin_lock_init(&qp->post_lock);
 	spin_lock_init(&qp->recv_lock);
 	INIT_WORK(&qp->work, lb_qp_work);
-	INIT_WORK(&qp->bulk_work, lb_qp_bulk_work);
 	timer_setup(&qp->retry_timer, lb_qp_retry, 0);
 	INIT_LIST_HEAD(&qp->starved_entry);
 
@@ -243,7 +235,6 @@ int lb_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	lb_table_remove(&qp->dev->qps, &qp->entry);
 	timer_shutdown_sync(&qp->retry_timer);
 	disable_work_sync(&qp->work);
-	disable_work_sync(&qp->bulk_work);
 
 	lb_ring_destroy(&qp->rq.ring);
 	lb_ring_destroy(&qp->sq);

@@ -104,6 +104,8 @@ static bool lb_fetch(struct lb_qp *qp)
 	req->op = lb_find_op(qp, req->wqe.opcode);
 	req->length = 0;
 	req->done = 0;
+	req->received = false;
+	req->last_member = 0;
 	req->wait_reason = 0;
 	req->active = true;
 	return true;
@@ -137,7 +139,7 @@ static enum ib_wc_status lb_prepare(struct lb_qp *qp)
 	}
 
 	if (req->length > LB_MAX_MESSAGE ||
-	    (req->op->counter == LB_CNT_ATOMICS && req->length != sizeof(u64)))
+	    (req->op->kind == LB_CNT_ATOMICS && req->length != sizeof(u64)))
 		return IB_WC_LOC_LEN_ERR;
 	return IB_WC_SUCCESS;
 }
@@ -180,38 +182,39 @@ static int lb_drop(struct lb_qp *qp)
 
 static void lb_count_message(struct lb_qp *qp, u32 packets)
 {
-	lb_count(qp->dev, qp->request.op->counter, 1);
+	lb_count(qp->dev, qp->request.op->kind, 1);
 	lb_count(qp->dev, LB_CNT_PACKETS, packets);
 	lb_count(qp->dev, LB_CNT_BYTES, qp->request.length);
 }
 
-static bool lb_route_datagram(struct lb_qp *qp, const struct lb_av *av)
+static int lb_route_datagram(struct lb_qp *qp, const struct lb_av *av)
 {
 	u32 qpn = qp->request.wqe.ud.qpn;
 	struct lb_qp *peer;
 
 	if (!READ_ONCE(qp->dev->port_active))
-		return false;
+		return LB_NO_RESPONSE;
 	if (qpn == IB_MULTICAST_QPN)
 		return lb_mcast_deliver(qp, av);
 
 	peer = av->local ? lb_qp_find(qp->dev, qpn) : NULL;
-	return peer && lb_receive_datagram(peer, qp, av);
+	return peer ? lb_receive_datagram(peer, qp, av) : LB_NO_RESPONSE;
 }
 
 static int lb_send_datagram(struct lb_qp *qp)
 {
 	const struct lb_av *av = xa_load(&qp->dev->avs, qp->request.wqe.ud.ah_num);
+	int ret;
 
 	if (!av || av->pd != qp->pd)
 		return IB_WC_LOC_QP_OP_ERR;
 	if (qp->request.length > ib_mtu_enum_to_int(READ_ONCE(qp->dev->mtu)))
 		return IB_WC_LOC_LEN_ERR;
-	if (!lb_route_datagram(qp, av))
-		return lb_drop(qp);
 
-	lb_count_message(qp, 1);
-	return IB_WC_SUCCESS;
+	ret = lb_route_datagram(qp, av);
+	if (ret == IB_WC_SUCCESS)
+		lb_count_message(qp, 1);
+	return ret == LB_NO_RESPONSE ? lb_drop(qp) : ret;
 }
 
 static int lb_send_connected(struct lb_qp *qp)
@@ -437,5 +440,5 @@ void lb_run(struct lb_qp *qp, unsigned int budget)
 				return;
 		cond_resched();
 	}
-	lb_qp_defer(qp);
+	lb_qp_kick(qp);
 }

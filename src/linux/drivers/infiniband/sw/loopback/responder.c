@@ -7,9 +7,6 @@
 
 #include "loopback.h"
 
-/* A request with this bit in its Q_Key asks for the sending QP's instead. */
-#define LB_QKEY_USE_QPS	BIT(31)
-
 static bool lb_can_receive(const struct lb_qp *qp)
 {
 	return qp->state >= IB_QPS_RTR && qp->state <= IB_QPS_SQE;
@@ -311,7 +308,7 @@ static int lb_execute(struct lb_qp *qp, struct lb_qp *sender)
 		}
 	}
 
-	switch (req->op->counter) {
+	switch (req->op->kind) {
 	case LB_CNT_SENDS:
 		return lb_respond_send(qp, sender);
 	case LB_CNT_ATOMICS:
@@ -350,15 +347,15 @@ static bool lb_accepts_datagram(const struct lb_qp *qp,
 {
 	u32 qkey = sender->request.wqe.ud.qkey;
 
-	if (qkey & LB_QKEY_USE_QPS)
+	if (qkey & IB_QP_SET_QKEY)
 		qkey = sender->attr.qkey;
 
 	return lb_can_receive(qp) && lb_is_datagram(qp) && qkey == qp->attr.qkey;
 }
 
-/* Returns false if the datagram is lost, of which its sender learns nothing. */
-bool lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
-			 const struct lb_av *av)
+/* Returns LB_NO_RESPONSE if the datagram is lost, of which its sender learns nothing. */
+int lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
+			const struct lb_av *av)
 {
 	struct lb_cursor src = lb_request_cursor(sender);
 	u64 done = 0, length = sender->request.length;
@@ -376,26 +373,28 @@ bool lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
 	guard(spinlock)(&qp->recv_lock);
 
 	if (!lb_accepts_datagram(qp, sender))
-		return false;
+		return LB_NO_RESPONSE;
 	/* The MAD layer would not replace a receive that failed. */
 	if (qp->type == IB_QPT_GSI && length > sizeof(struct ib_mad))
-		return false;
+		return LB_NO_RESPONSE;
 	if (lb_take_receive(qp))
-		return false;
+		return LB_NO_RESPONSE;
 
 	if (sizeof(header) + length > qp->receive.length) {
 		lb_fail_receive(qp, IB_WC_LOC_LEN_ERR);
-		return false;
+		return LB_NO_RESPONSE;
 	}
 
 	dst = lb_receive_cursor(qp, 0);
 	lb_av_header(av, length, &header);
 	if (lb_copy_out(&dst, &header, sizeof(header)))
 		fault = lb_copy(&dst, &src, &done, length);
+	if (fault == LB_FAULT_SRC)
+		return IB_WC_LOC_PROT_ERR;
 	if (fault == LB_FAULT_DST)
 		lb_fail_receive(qp, IB_WC_LOC_PROT_ERR);
 
-	return !fault && lb_deliver(qp, sender, &wc) == IB_WC_SUCCESS;
+	return fault || lb_deliver(qp, sender, &wc) ? LB_NO_RESPONSE : IB_WC_SUCCESS;
 }
 
 /* One step of a QP in the error state. Returns false once nothing is left. */
