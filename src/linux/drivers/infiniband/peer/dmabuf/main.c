@@ -4,6 +4,8 @@
  */
 #include "dmabuf_peer.h"
 
+#include <drm/drm_drv.h>
+#include <drm/drm_gem_shmem_helper.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -60,6 +62,27 @@ static struct vm_area_struct *find_linear_mapping(const struct peer_request *req
 	return first;
 }
 
+/* Several drivers fault a page in by its place in the VMA, not by vm_pgoff. */
+static bool honours_offset(const struct drm_gem_object *gem,
+			   const struct vm_area_struct *vma)
+{
+	static const char *const drivers[] = {
+		"amdgpu", "i915", "nouveau", "radeon", "xe",
+	};
+
+	if (IS_REACHABLE(CONFIG_DRM_GEM_SHMEM_HELPER) &&
+	    vma->vm_ops == &drm_gem_shmem_vm_ops)
+		return true;
+	return !vma->vm_ops->fault ||
+	       match_string(drivers, ARRAY_SIZE(drivers), gem->dev->driver->name) >= 0;
+}
+
+static bool is_uncached(pgprot_t prot)
+{
+	return pgprot_val(prot) == pgprot_val(pgprot_writecombine(prot)) ||
+	       pgprot_val(prot) == pgprot_val(pgprot_noncached(prot));
+}
+
 /* Takes a reference to either the dma-buf or, in *@gem, a GEM object. */
 static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
 {
@@ -74,6 +97,10 @@ static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
 	/* First, since even a PRIME file's mapping has the fake offset. */
 	*gem = gem_of(vma, &pgoff);
 	if (*gem) {
+		if ((pgoff || peer->req.end > vma->vm_end) &&
+		    !honours_offset(*gem, vma))
+			return peer_refuse(&peer->req, -EOPNOTSUPP,
+					   "this driver must map an object from its start");
 		drm_gem_object_get(*gem);
 	} else {
 		peer->dmabuf = dma_buf_of_file(vma->vm_file);
@@ -83,6 +110,7 @@ static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
 		get_dma_buf(peer->dmabuf);
 		pgoff = vma->vm_pgoff;
 	}
+	peer->uncached = is_uncached(vma->vm_page_prot);
 	peer->offset = ((u64)pgoff << PAGE_SHIFT) + peer->req.start - vma->vm_start;
 	return 0;
 }

@@ -66,14 +66,9 @@ bool io_peer_is_bar(struct vm_area_struct *vma)
 static bool still_maps(struct vm_area_struct *vma, unsigned long addr,
 		       phys_addr_t paddr)
 {
-	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
-	bool same;
+	phys_addr_t mapped;
 
-	if (follow_pfnmap_start(&args))
-		return false;
-	same = args.pfn == PHYS_PFN(paddr);
-	follow_pfnmap_end(&args);
-	return same;
+	return io_peer_follow(vma, addr, false, &mapped) && mapped == paddr;
 }
 
 static int add_windows(struct io_peer_range *range)

@@ -10,6 +10,7 @@
 
 #include <linux/dax.h>
 #include <linux/file.h>
+#include <linux/fileattr.h>
 #include <linux/memremap.h>
 #include <linux/slab.h>
 
@@ -30,14 +31,21 @@ static bool file_system_is_safe(const struct inode *inode)
 }
 
 /* On the others, such as virtio-pmem, only fsync makes data durable. */
-static bool device_is_synchronous(const struct inode *inode)
+static bool device_is_synchronous(struct file *file)
 {
+	struct file_kattr attr = {};
 	struct dax_device *dax_dev;
 	bool synchronous;
 	u64 offset;
 
-	dax_dev = fs_dax_get_by_bdev(inode->i_sb->s_bdev, &offset, NULL, NULL);
-	synchronous = !dax_dev || dax_synchronous(dax_dev);
+	/* A realtime file is on a device that only XFS knows. */
+	if (vfs_fileattr_get(file_dentry(file), &attr) ||
+	    attr.fsx_xflags & FS_XFLAG_REALTIME)
+		return false;
+
+	dax_dev = fs_dax_get_by_bdev(file_inode(file)->i_sb->s_bdev, &offset,
+				     NULL, NULL);
+	synchronous = dax_dev && dax_synchronous(dax_dev);
 	fs_put_dax(dax_dev, NULL);
 	return synchronous;
 }
@@ -197,10 +205,8 @@ static void dax_put(struct io_peer_range *range)
 
 static struct file *get_mapped_file(const struct io_peer_range *range)
 {
-	struct vm_area_struct *vma;
+	struct vm_area_struct *vma = io_peer_check_vmas(range, &io_peer_dax);
 
-	guard(mmap_read_lock)(current->mm);
-	vma = io_peer_check_vmas(range, &io_peer_dax);
 	if (IS_ERR(vma))
 		return ERR_CAST(vma);
 	if (!file_system_is_safe(file_inode(vma->vm_file)))
@@ -242,14 +248,16 @@ static int pin_file_for_writing(struct io_peer_range *range)
 
 static int dax_get(struct io_peer_range *range)
 {
-	struct file *file = get_mapped_file(range);
+	struct file *file;
 	int ret;
 
+	scoped_guard(mmap_read_lock, current->mm)
+		file = get_mapped_file(range);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 
 	range->file = file;
-	range->persistent = device_is_synchronous(file_inode(file));
+	range->persistent = device_is_synchronous(file);
 	INIT_LIST_HEAD(&range->pgmaps);
 	ret = range->req.writable ? pin_file_for_writing(range) : pin_file(range);
 	if (ret)
@@ -267,9 +275,13 @@ static void dax_suspend(struct io_peer_range *range)
 /* Waits for no lock, since its holder may be waiting for our pins. */
 static int dax_resume(struct io_peer_range *range)
 {
-	struct file *file __free(fput) = get_mapped_file(range);
+	struct file *file __free(fput) = NULL;
 	struct inode *inode;
 
+	if (!mmap_read_trylock(current->mm))
+		return -EAGAIN;
+	file = get_mapped_file(range);
+	mmap_read_unlock(current->mm);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	inode = file_inode(file);

@@ -104,6 +104,8 @@ bool io_peer_may_own(const struct peer_request *req);
 const struct io_peer_kind *io_peer_kind_of(struct vm_area_struct *vma);
 struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 					  const struct io_peer_kind *kind);
+size_t io_peer_follow(struct vm_area_struct *vma, unsigned long addr, bool write,
+		      phys_addr_t *paddr);
 
 /* watch.c */
 void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,

@@ -46,23 +46,6 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 	.invalidate = mapping_changed,
 };
 
-/* Sets *@paddr, and returns how many bytes are mapped contiguously there. */
-static size_t follow(struct vm_area_struct *vma, unsigned long addr, bool write,
-		     phys_addr_t *paddr)
-{
-	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
-	size_t len = 0;
-
-	if (follow_pfnmap_start(&args))
-		return 0;
-	if (!write || args.writable) {
-		*paddr = PFN_PHYS(args.pfn);
-		len = (~addr & ~args.addr_mask) + 1;
-	}
-	follow_pfnmap_end(&args);
-	return len;
-}
-
 static bool is_device_memory(phys_addr_t paddr, size_t len)
 {
 	struct dev_pagemap *pgmap = get_dev_pagemap(PHYS_PFN(paddr));
@@ -94,9 +77,9 @@ static int walk(struct io_peer_range *range)
 		if (addr >= vma->vm_end)
 			vma = vma_lookup(mm, addr);
 
-		len = follow(vma, addr, range->req.writable, &paddr);
+		len = io_peer_follow(vma, addr, range->req.writable, &paddr);
 		if (!len && !fixup_user_fault(mm, addr, flags, NULL))
-			len = follow(vma, addr, range->req.writable, &paddr);
+			len = io_peer_follow(vma, addr, range->req.writable, &paddr);
 		if (!len)
 			return io_peer_refuse(range, -EFAULT,
 					      "the driver maps nothing here");

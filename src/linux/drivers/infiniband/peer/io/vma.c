@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * io_peer_mem: telling the kinds of memory apart.
+ * io_peer_mem: telling what kind of memory a VMA maps, and where.
  */
 #include "io_peer.h"
 
@@ -45,4 +45,21 @@ struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 			return ERR_PTR(io_peer_refuse(range, -EINVAL,
 						      "mixed kinds of memory"));
 	return first;
+}
+
+/* Sets *@paddr, and returns how many bytes are mapped contiguously there. */
+size_t io_peer_follow(struct vm_area_struct *vma, unsigned long addr, bool write,
+		      phys_addr_t *paddr)
+{
+	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
+	size_t len = 0;
+
+	if (follow_pfnmap_start(&args))
+		return 0;
+	if (!write || args.writable) {
+		*paddr = PFN_PHYS(args.pfn);
+		len = (~addr & ~args.addr_mask) + 1;
+	}
+	follow_pfnmap_end(&args);
+	return len;
 }
