@@ -12,8 +12,8 @@
 #define LB_BOUNCE_BYTES			512
 
 /*
- * A position in one SGE, whose key is held from lb_sge_begin() to lb_sge_end().
- * Its spans are the contiguous pieces of memory from there on.
+ * A position in one SGE. Its spans are the contiguous pieces of memory from there
+ * on. The key is held from one SGE to the next, which mostly has the same.
  */
 struct lb_span {
 	struct lb_key *key;	/* NULL for the device's own memory */
@@ -34,44 +34,47 @@ bool lb_key_is_backed(const struct lb_key *key, u64 addr, size_t length)
 	return true;
 }
 
+static __always_inline void lb_span_put_key(struct lb_span *span)
+{
+	if (span->key)
+		lb_key_put(span->key);
+}
+
 /*
  * Returns how much of @length the SGE at @cursor has, or 0 on a fault. The
  * caller has checked that the SGEs have room for @length more bytes.
  */
-static __always_inline size_t lb_sge_begin(struct lb_span *span,
+static __always_inline size_t lb_span_seek(struct lb_span *span,
 					   struct lb_cursor *cursor,
 					   size_t length)
 {
+	const struct loopback_sge *sge;
 	u64 addr;
 
 	if (!cursor->sge) {
 		iosys_map_set_vaddr(&span->addr, cursor->data + cursor->offset);
-		span->key = NULL;
 		span->offset = 0;
 		return length;
 	}
 
 	while (cursor->offset >= cursor->sge->length)
 		cursor->offset -= cursor->sge++->length;
+	sge = cursor->sge;
 
-	span->key = lb_sge_get(cursor, cursor->sge);
-	if (!span->key)
+	if (!span->key || span->key->value != sge->key) {
+		lb_span_put_key(span);
+		span->key = lb_key_get(cursor->qp, cursor->pd, sge->key,
+				       cursor->access);
+	}
+	if (unlikely(!span->key || !lb_key_covers(span->key, sge->addr, sge->length)))
 		return 0;
 
-	addr = cursor->sge->addr + cursor->offset;
-	length = min_t(size_t, length, cursor->sge->length - cursor->offset);
+	addr = sge->addr + cursor->offset;
+	length = min_t(size_t, length, sge->length - cursor->offset);
 	span->offset = lb_key_offset(span->key, addr);
 	if (likely(span->key->plain) || lb_key_is_backed(span->key, addr, length))
 		return length;
-
-	lb_key_put(span->key);
 	return 0;
-}
-
-static __always_inline void lb_sge_end(struct lb_span *span)
-{
-	if (span->key)
-		lb_key_put(span->key);
 }
 
 /*
@@ -239,29 +242,25 @@ enum lb_fault lb_copy(struct lb_cursor *dst, struct lb_cursor *src, u64 *done,
 		.iomem_reads = LB_STEP_IOMEM_READ_BYTES,
 	};
 	enum lb_fault fault = LB_FAULT_NONE;
-	struct lb_span from, to;
+	struct lb_span from = {}, to = {};
 	size_t size;
 
 	while (!fault && left.bytes && left.iomem_reads > 0) {
-		size = lb_sge_begin(&from, src, left.bytes);
-		if (!size)
-			return LB_FAULT_SRC;
-
-		size = lb_sge_begin(&to, dst, size);
+		size = lb_span_seek(&from, src, left.bytes);
 		if (!size) {
-			lb_sge_end(&from);
-			return LB_FAULT_DST;
+			fault = LB_FAULT_SRC;
+			break;
 		}
-
-		fault = lb_copy_spans(&to, &from, size, &left);
-		lb_sge_end(&to);
-		lb_sge_end(&from);
+		size = lb_span_seek(&to, dst, size);
+		fault = size ? lb_copy_spans(&to, &from, size, &left) : LB_FAULT_DST;
 
 		size = length - left.message - *done;
 		src->offset += size;
 		dst->offset += size;
 		*done += size;
 	}
+	lb_span_put_key(&to);
+	lb_span_put_key(&from);
 	return fault;
 }
 

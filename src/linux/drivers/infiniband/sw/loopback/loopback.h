@@ -582,20 +582,6 @@ enum lb_fault lb_copy(struct lb_cursor *dst, struct lb_cursor *src, u64 *done,
 		      u64 length);
 bool lb_copy_out(struct lb_cursor *dst, void *data, size_t length);
 
-/* Begin an access to an SGE, all of which its key must cover. */
-static __always_inline struct lb_key *lb_sge_get(const struct lb_cursor *cursor,
-						 const struct loopback_sge *sge)
-{
-	struct lb_key *key;
-
-	key = lb_key_get(cursor->qp, cursor->pd, sge->key, cursor->access);
-	if (unlikely(key && !lb_key_covers(key, sge->addr, sge->length))) {
-		lb_key_put(key);
-		return NULL;
-	}
-	return key;
-}
-
 /* ah.c */
 bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr);
 int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,

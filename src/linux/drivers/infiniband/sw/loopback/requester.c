@@ -152,20 +152,23 @@ static bool lb_payload_is_readable(struct lb_qp *qp)
 {
 	struct lb_cursor cursor = lb_request_cursor(qp);
 	struct lb_key *key;
-	bool revoked;
+	bool readable;
 
 	if (!cursor.sge || !qp->request.op->has_payload)
 		return true;
 
 	for (u32 i = 0; i < qp->request.wqe.count; i++) {
-		if (!cursor.sge[i].length)
+		const struct loopback_sge *sge = &cursor.sge[i];
+
+		if (!sge->length)
 			continue;
-		key = lb_sge_get(&cursor, &cursor.sge[i]);
+		key = lb_key_get(qp, cursor.pd, sge->key, cursor.access);
 		if (!key)
 			return false;
-		revoked = READ_ONCE(key->map->revoked);
+		readable = lb_key_covers(key, sge->addr, sge->length) &&
+			   !READ_ONCE(key->map->revoked);
 		lb_key_put(key);
-		if (revoked)
+		if (!readable)
 			return false;
 	}
 	return true;
