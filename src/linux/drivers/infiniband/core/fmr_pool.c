@@ -5,7 +5,6 @@
  */
 #include <linux/module.h>
 #include <linux/slab.h>
-#include <linux/wait_bit.h>
 
 #include "fmr_pool.h"
 
@@ -100,20 +99,21 @@ struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
 	pool->qp = qp;
 	pool->param = *param;
 	spin_lock_init(&pool->lock);
-	INIT_LIST_HEAD(&pool->free);
+	INIT_LIST_HEAD(&pool->rested);
 	fmr_init_unmap(pool);
 
-	while (pool->nr_free < param->pool_size) {
+	for (unsigned int i = 0; i < param->pool_size; i++) {
 		struct fmr *fmr = fmr_alloc(pool);
 
 		if (IS_ERR(fmr)) {
 			free_pool(pool);
 			return ERR_CAST(fmr);
 		}
-		pool->fmrs[pool->nr_free++] = fmr;
-		list_add_tail(&fmr->link, &pool->free);
+		pool->fmrs[i] = fmr;
+		list_add_tail(&fmr->link, &pool->rested);
 		cond_resched();
 	}
+	atomic_set(&pool->nr_free, param->pool_size);
 	return pool;
 }
 EXPORT_SYMBOL_GPL(ib_create_fmr_pool);
@@ -148,7 +148,8 @@ void ib_destroy_fmr_pool(struct ib_fmr_pool *pool)
 	bool drain = pool->peer_invalidates;
 	unsigned int i;
 
-	wait_var_event(&pool->unmapping, !atomic_read(&pool->unmapping));
+	fmr_pool_put(pool);
+	wait_for_completion(&pool->unused);
 	ib_flush_fmr_pool(pool);
 
 	for (i = 0; i < pool->param.pool_size; i++) {
@@ -183,10 +184,10 @@ void ib_fmr_pool_get_stats(struct ib_fmr_pool *pool,
 	stats->flushes = cache.flushes;
 	stats->dirty = cache.idle_entries;
 	stats->invalidations = atomic64_read(&pool->invalidations);
+	stats->free = max(atomic_read(&pool->nr_free), 0);
 
 	guard(spinlock_irqsave)(&pool->lock);
 	stats->registrations = pool->registrations;
-	stats->free = pool->nr_free;
 }
 EXPORT_SYMBOL_GPL(ib_fmr_pool_get_stats);
 

@@ -2,6 +2,7 @@
 #ifndef _FMR_POOL_H
 #define _FMR_POOL_H
 
+#include <linux/llist.h>
 #include <rdma/ib_fmr_pool.h>
 
 #include "fmr_cache.h"
@@ -37,7 +38,8 @@ struct fmr {
 	enum fmr_state state;
 	bool lazy;
 	int access;
-	/* On pool->free, on pool->stale or in a batch, else unused */
+	struct llist_node warm_node;
+	/* On pool->rested, on pool->stale or in a batch, else unused */
 	struct list_head link;
 	struct ib_fmr_cache_entry entry;
 
@@ -64,17 +66,21 @@ struct ib_fmr_pool {
 	struct ib_cqe batch_cqe;
 	struct completion batch_done;
 	struct work_struct stale_work;
-	/* Strict unmaps whose callback has not returned */
-	atomic_t unmapping;
+	/* The consumer, and each strict unmap whose callback has not returned */
+	refcount_t users;
+	struct completion unused;
 	atomic64_t invalidations;
 	bool failed;
 	/* A REG_MR may be queued with no signaled LOCAL_INV behind it. */
 	bool peer_invalidates;
 
-	spinlock_t lock; /* protects the lists and counters below */
-	struct list_head free;
+	/* Free MRs are on @warm or @rested. */
+	struct llist_head warm;
+	atomic_t nr_free;
+
+	spinlock_t lock; /* protects the rest, and taking from @warm */
+	struct list_head rested;
 	struct list_head stale;
-	unsigned int nr_free;
 	u64 registrations;
 
 	struct fmr *fmrs[];
@@ -85,10 +91,57 @@ static inline struct fmr *to_fmr(struct ib_pool_fmr *map)
 	return container_of(map, struct fmr, map);
 }
 
+static inline enum dma_data_direction fmr_dma_dir(const struct fmr *fmr)
+{
+	/* Any lkey can be read from. */
+	return ib_access_writable(fmr->access) ? DMA_BIDIRECTIONAL :
+						 DMA_TO_DEVICE;
+}
+
+/* These end every strict unmap, which should cost little more than a LOCAL_INV. */
+static __always_inline void fmr_pool_put(struct ib_fmr_pool *pool)
+{
+	if (refcount_dec_and_test(&pool->users))
+		complete(&pool->unused);
+}
+
+/*
+ * An MR is reused while it is warm, until its tags run out. It then waits for
+ * all the others, which keeps an old key from coming round soon.
+ */
+static __always_inline void fmr_put_free(struct fmr *fmr)
+{
+	struct ib_fmr_pool *pool = fmr->pool;
+
+	fmr->state = FMR_FREE;
+	if (likely(ib_inc_rkey(fmr->map.rkey) > fmr->map.rkey))
+		llist_add(&fmr->warm_node, &pool->warm);
+	else
+		scoped_guard(spinlock_irqsave, &pool->lock)
+			list_add_tail(&fmr->link, &pool->rested);
+	atomic_inc(&pool->nr_free);
+}
+
+static __always_inline void fmr_release_memory(struct fmr *fmr)
+{
+	unsigned int i;
+
+	ib_dma_unmap_sg(fmr->pool->qp->device, fmr->sg, fmr->npages,
+			fmr_dma_dir(fmr));
+	if (fmr->lazy)
+		for (i = 0; i < fmr->npages; i++)
+			put_page(sg_page(&fmr->sg[i]));
+}
+
+/* The keys must be dead, or never have been live. */
+static __always_inline void fmr_recycle(struct fmr *fmr)
+{
+	fmr_release_memory(fmr);
+	fmr_put_free(fmr);
+}
+
 /* fmr_pool_map.c */
 bool fmr_match(const struct ib_fmr_cache_entry *entry, const void *key);
-void fmr_release_memory(struct fmr *fmr);
-void fmr_recycle(struct fmr *fmr);
 
 /* fmr_pool_unmap.c */
 void fmr_init_unmap(struct ib_fmr_pool *pool);

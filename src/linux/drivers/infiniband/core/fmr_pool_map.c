@@ -70,75 +70,37 @@ bool fmr_match(const struct ib_fmr_cache_entry *entry, const void *key)
 	return true;
 }
 
-static enum dma_data_direction fmr_dma_dir(const struct fmr *fmr)
-{
-	/* Any lkey can be read from. */
-	return ib_access_writable(fmr->access) ? DMA_BIDIRECTIONAL :
-						 DMA_TO_DEVICE;
-}
-
 static struct fmr *take_free(struct ib_fmr_pool *pool)
 {
+	struct llist_node *warm;
 	struct fmr *fmr;
 
 	guard(spinlock_irqsave)(&pool->lock);
-	fmr = list_first_entry_or_null(&pool->free, struct fmr, link);
-	if (fmr) {
+	warm = llist_del_first(&pool->warm);
+	if (warm) {
+		fmr = llist_entry(warm, struct fmr, warm_node);
+	} else {
+		fmr = list_first_entry_or_null(&pool->rested, struct fmr, link);
+		if (!fmr)
+			return NULL;
 		list_del(&fmr->link);
-		pool->nr_free--;
-		pool->registrations++;
 	}
+	atomic_dec(&pool->nr_free);
+	pool->registrations++;
 	return fmr;
-}
-
-static void put_free(struct fmr *fmr)
-{
-	struct ib_fmr_pool *pool = fmr->pool;
-
-	guard(spinlock_irqsave)(&pool->lock);
-	fmr->state = FMR_FREE;
-	/*
-	 * An MR is reused while it is warm, until its tags run out. It then waits
-	 * for all the others, which keeps an old key from coming round soon.
-	 */
-	if (ib_inc_rkey(fmr->mr->rkey) > fmr->mr->rkey)
-		list_add(&fmr->link, &pool->free);
-	else
-		list_add_tail(&fmr->link, &pool->free);
-	pool->nr_free++;
-}
-
-void fmr_release_memory(struct fmr *fmr)
-{
-	unsigned int i;
-
-	ib_dma_unmap_sg(fmr->pool->qp->device, fmr->sg, fmr->npages,
-			fmr_dma_dir(fmr));
-	if (fmr->lazy)
-		for (i = 0; i < fmr->npages; i++)
-			put_page(sg_page(&fmr->sg[i]));
-}
-
-/* The keys must be dead, or never have been live. */
-void fmr_recycle(struct fmr *fmr)
-{
-	fmr_release_memory(fmr);
-	put_free(fmr);
 }
 
 static void fill_sg(struct fmr *fmr, const struct fmr_request *req)
 {
-	unsigned int i, offset = offset_in_page(req->iova);
+	struct scatterlist *sg, *last = &fmr->sg[req->npages - 1];
 	struct page_walk walk = req->walk;
-	u64 left = req->length;
 
-	for (i = 0; i < req->npages; i++) {
-		unsigned int len = min_t(u64, left, PAGE_SIZE - offset);
+	for (sg = fmr->sg; sg <= last; sg++)
+		sg_set_page(sg, next_page(&walk), PAGE_SIZE, 0);
 
-		sg_set_page(&fmr->sg[i], next_page(&walk), len, offset);
-		left -= len;
-		offset = 0;
-	}
+	last->length = offset_in_page(req->iova + req->length - 1) + 1;
+	fmr->sg->offset = offset_in_page(req->iova);
+	fmr->sg->length -= fmr->sg->offset;
 	fmr->npages = req->npages;
 }
 
@@ -213,7 +175,7 @@ static struct ib_pool_fmr *map_new(struct ib_fmr_pool *pool,
 	nents = ib_dma_map_sg(pool->qp->device, fmr->sg, fmr->npages,
 			      fmr_dma_dir(fmr));
 	if (!nents) {
-		put_free(fmr);
+		fmr_put_free(fmr);
 		return ERR_PTR(-EIO);
 	}
 	if (ib_map_mr_sg(fmr->mr, fmr->sg, nents, NULL, PAGE_SIZE) != nents) {

@@ -3,8 +3,6 @@
  * The FMR pool's kernel API: killing keys. That cannot fail. Where a LOCAL_INV
  * does not do it, deregistration does.
  */
-#include <linux/wait_bit.h>
-
 #include "fmr_pool.h"
 
 /* One entry is kept for ib_drain_sq(). */
@@ -38,12 +36,12 @@ void fmr_deregister(struct fmr *fmr)
 	fmr->state = FMR_STALE;
 }
 
-static void finish_unmap(struct ib_fmr_pool *pool, void (*done)(void *context),
+static __always_inline void finish_unmap(struct ib_fmr_pool *pool, void (*done)(void *context),
 			 void *context)
 {
 	if (done)
 		done(context);
-	atomic_dec_and_wake_up(&pool->unmapping);
+	fmr_pool_put(pool);
 }
 
 static void fmr_stale_work(struct work_struct *work)
@@ -88,6 +86,8 @@ void fmr_init_unmap(struct ib_fmr_pool *pool)
 	pool->error_cqe.done = fmr_error_done;
 	pool->batch_cqe.done = fmr_batch_done;
 	init_completion(&pool->batch_done);
+	refcount_set(&pool->users, 1);
+	init_completion(&pool->unused);
 	INIT_LIST_HEAD(&pool->stale);
 	INIT_WORK(&pool->stale_work, fmr_stale_work);
 }
@@ -219,7 +219,7 @@ bool ib_fmr_pool_unmap(struct ib_pool_fmr *map, void (*done)(void *context),
 	fmr->done = done;
 	fmr->context = context;
 	fmr->unmap_cqe.done = fmr_unmap_done;
-	atomic_inc(&pool->unmapping);
+	refcount_inc(&pool->users);
 	prepare_inv_wr(fmr, &fmr->unmap_cqe, IB_SEND_SIGNALED, NULL);
 	if (ib_post_send(pool->qp, &fmr->inv_wr, NULL))
 		make_stale(fmr);

@@ -182,9 +182,9 @@ static int run_cases(struct bench *b)
 	struct bench_case cases[] = {
 		{ plain_step, 50, plain_ns, IB_FMR_STRICT, FMR_LINK_PAGES },
 		{ pool_step, 50, strict_ns, IB_FMR_STRICT, FMR_LINK_PAGES, 1 },
-		{ pool_step, 500, lazy_ns, IB_FMR_LAZY, FMR_LINK_PAGES, 1 },
 		{ pool_step, 2000, few_ns, IB_FMR_LAZY, 1, FEW },
 		{ pool_step, 2000, many_ns, IB_FMR_LAZY, 1, MANY },
+		{ pool_step, 500, lazy_ns, IB_FMR_LAZY, FMR_LINK_PAGES, 1 },
 	};
 	struct bench_case *c, *end = cases + ARRAY_SIZE(cases);
 	unsigned int turn, round;
@@ -193,9 +193,13 @@ static int run_cases(struct bench *b)
 	for (c = cases; c < end && !ret; c++)
 		if (c->mappings)
 			ret = fill_pool(b, c);
-	for (turn = 0; turn < ROUNDS * TURNS; turn++)
+	for (turn = 0; turn < ROUNDS * TURNS; turn++) {
 		for (c = cases; c < end && !ret; c++)
 			ret = take_turn(b, c, turn / TURNS);
+		/* What ran before a case affects it, so each pair changes places. */
+		swap(cases[0], cases[1]);
+		swap(cases[2], cases[3]);
+	}
 
 	for (c = cases; c < end; c++) {
 		for (round = 0; round < ROUNDS; round++)
