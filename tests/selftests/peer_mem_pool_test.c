@@ -246,6 +246,11 @@ TEST_F(pool, idle_memory_stays_within_memlock)
 		hits = pool_read("hits");
 		CHECK(!buffer_register_range(buf, pds[0], SIZE - limit, PAGE, 0, 0));
 		CHECK(pool_read("hits") == hits + 1);
+
+		/* Ordinary memory takes the room that is left. */
+		CHECK(pool_read("idle_bytes") == SIZE + limit - PAGE);
+		CHECK(ibv_reg_mr(pds[0], aligned_alloc(PAGE, limit), limit - PAGE, 0));
+		CHECK(pool_read("idle_bytes") == SIZE);
 		_exit(0);
 	}
 	EXPECT_TRUE(exited_ok(child));

@@ -206,6 +206,7 @@ static struct ib_peer_region *get_region(const struct ib_umem *umem,
 		struct region_entry *entry = to_entry(base);
 
 		if (!ib_peer_region_set_in_use(entry->region, true)) {
+			fmr_peer_set_idle(&entry->share, false);
 			*cookie = entry;
 			return entry->region;
 		}
@@ -226,6 +227,7 @@ static bool try_keep(struct region_entry *entry)
 		return false;
 
 	ib_peer_region_activate(entry->region, idle_region_died, entry);
+	fmr_peer_set_idle(&entry->share, true);
 	ib_fmr_cache_put(&fmr_peer_cache, &entry->base);
 	return true;
 }
@@ -240,6 +242,7 @@ static const struct ib_peer_cache peer_cache = {
 	.owner = THIS_MODULE,
 	.get = get_region,
 	.put = put_region,
+	.charged = fmr_peer_make_room,
 };
 
 static int add_device(struct ib_device *device)

@@ -22,6 +22,8 @@ struct fmr_peer_share {
 
 bool fmr_peer_own(struct fmr_peer_share *share, struct ib_fmr_cache_entry *entry);
 void fmr_peer_disown(struct fmr_peer_share *share);
+void fmr_peer_set_idle(struct fmr_peer_share *share, bool idle);
+void fmr_peer_make_room(void);
 
 int fmr_peer_sysfs_init(void);
 void fmr_peer_sysfs_exit(void);

@@ -113,11 +113,14 @@ struct ib_peer_region {
  * @get: Like ib_peer_region_create(), for the range of a umem. Also sets a
  *	cookie.
  * @put: Take back a region whose importer has been stopped
+ * @charged: The current process has pinned more memory, of any kind. This must
+ *	not sleep.
  */
 struct ib_peer_cache {
 	struct module *owner;
 	struct ib_peer_region *(*get)(const struct ib_umem *umem, void **cookie);
 	void (*put)(void *cookie);
+	void (*charged)(void);
 };
 
 /* peer_client.c */
@@ -147,6 +150,7 @@ int ib_peer_check_layout(struct ib_peer_region *region);
 
 /* umem_peer.c */
 void ib_peer_set_cache(const struct ib_peer_cache *cache);
+void ib_peer_cache_charged(void);
 struct ib_umem *ib_umem_peer_create(const struct ib_umem *refused, int access,
 				    int pin_error);
 void ib_umem_peer_release(struct ib_umem *umem);

@@ -32,6 +32,16 @@ static const struct ib_peer_cache *get_cache(void)
 	return cache && try_module_get(cache->owner) ? cache : NULL;
 }
 
+void ib_peer_cache_charged(void)
+{
+	const struct ib_peer_cache *cache;
+
+	guard(rcu)();
+	cache = rcu_dereference(region_cache);
+	if (cache)
+		cache->charged();
+}
+
 static struct ib_peer_region *get_region(struct ib_umem_peer *peer)
 {
 	const struct ib_umem *umem = &peer->umem;
