@@ -244,7 +244,8 @@ test_trunk()
 	mkdir "$top/trunk" && scratch_add loopback && ip address add "$other/24" dev scratch0 &&
 		nfs_export "$export" 0 "$other" &&
 		nfs_mount fmr "$SCRATCH_ADDR" 4.2,max_connect=2 && echo frwr >$MEMREG &&
-		mount -t nfs -o vers=4.2,proto=rdma,port=20049,max_connect=2 "$other:/" "$top/trunk" &&
+		mount -t nfs -o vers=4.2,proto=rdma,port=20049,max_connect=2 \
+			"$other:/" "$top/trunk" &&
 		for trunk in "${xprt%/*}"/xprt-*-rdma; do
 			[[ $trunk == "$xprt" ]] || xprt=$trunk nfs_drop_connection
 		done && wait_until both_transports_use fmr

@@ -36,8 +36,8 @@ void fmr_deregister(struct fmr *fmr)
 	fmr->state = FMR_STALE;
 }
 
-static __always_inline void finish_unmap(struct ib_fmr_pool *pool, void (*done)(void *context),
-			 void *context)
+static __always_inline void finish_unmap(struct ib_fmr_pool *pool,
+					 void (*done)(void *context), void *context)
 {
 	if (done)
 		done(context);
