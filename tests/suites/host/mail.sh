@@ -49,7 +49,7 @@ letters_are_whole() {
 	done
 	fails_with 1 '^$' grep -rE $'^(@figures|base-commit:|\\*\\*\\* )|\r' "$out"
 	grep '^Subject: \[RFC PATCH 00/' "$out"/*-peer-memory/0000-*
-	grep -A3 'It needs these postings' "$out"/*-peer-memory/0000-* | grep 'drm/shmem-helper'
+	grep -A3 'It needs these postings' "$out"/*-peer-memory/0000-* | grep '^  drm: '
 	grep '^prerequisite-patch-id: ' "$out"/*-loopback/0000-*
 	grep -E '^  [^ ].*  rxe  +siw  +loopback' "$out"/*-loopback/0000-*
 }
