@@ -28,6 +28,8 @@ bmake() { make -C "$source_tree" -s -j"$(nproc)" O="$build" "${variables[@]}" "$
 configure() {
 	clean_lines | awk -F= '{ last[$1] = $0 } END { for (symbol in last) print last[symbol] }' >"$tmp/config"
 	bmake KCONFIG_ALLCONFIG="$tmp/config" allnoconfig
+	# find_objects would read the last configuration.
+	bmake syncconfig
 }
 
 # Settings that enable every file which the series touches.

@@ -5,7 +5,7 @@
 . tests/lib/builds.sh
 
 # Each option, its highest value, and what it needs of the others.
-options='INFINIBAND_PEER_MEM bool
+option_table='INFINIBAND_PEER_MEM bool
 INFINIBAND_IO_PEER_MEM y INFINIBAND_PEER_MEM
 INFINIBAND_DMABUF_PEER_MEM y INFINIBAND_PEER_MEM
 INFINIBAND_PEER_MEM_TEST y INFINIBAND_PEER_MEM
@@ -24,7 +24,7 @@ settings() {
 	$1 ~ pattern {
 		print "CONFIG_" $1 "=" setting[$1]
 		if ($3) print "CONFIG_" $3 "=" setting[$3]
-	}' <<<"$options"
+	}' <<<"$option_table"
 }
 
 # links STACK_VALUE VALUE PATTERN
@@ -51,7 +51,7 @@ rocm_is_built_in() {
 
 no_option_is_missing() {
 	awk '/^\+config / { name = $2 } /^\+\t(bool|tristate) "/ { print name }' "${patches[@]}" |
-		{ grep -vxFf <(cut -d' ' -f1 <<<"$options"; echo INFINIBAND_AMDKFD_PEER_MEM) || true; } |
+		{ grep -vxFf <(cut -d' ' -f1 <<<"$option_table"; echo INFINIBAND_AMDKFD_PEER_MEM) || true; } |
 		expect_none 'not listed here'
 }
 
@@ -65,7 +65,7 @@ for value in m y; do
 	[[ $value == m ]] || check "RDMA=y: all options, as modules" links y m '.*'
 	while read -r option _; do
 		check "RDMA=$value: $option alone" links $value $value "$option" </dev/null
-	done <<<"$options"
+	done <<<"$option_table"
 	check "RDMA=$value: no option" links $value $value ''
 done
 check "INFINIBAND_AMDKFD_PEER_MEM=y compiles" rocm_is_built_in
