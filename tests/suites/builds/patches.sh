@@ -5,14 +5,26 @@
 # defines or exports. The selftests build without a warning.
 . tests/lib/builds.sh
 
+modular_objects() {
+	local object
+	for object in "${objects[@]}"; do
+		! grep -q -e ' -DMODULE ' "$build/${object%/*}/.${object##*/}.cmd" || echo "$object"
+	done
+}
+
 compile() {
 	local status=0
+	local -a modular
 	find_objects
 	bmake -k -O W=1 C=1 CHECK="$cache/sparse/sparse" "${objects[@]}" >"$tmp/log" 2>&1 || status=$?
 	cat "$tmp/log"
 	((status == 0))
 	symbols --defined-only "${objects[@]}" >"$tmp/defined.$1"
-	symbols --undefined-only "${objects[@]}" >"$tmp/undefined.$1"
+	mapfile -t modular < <(modular_objects)
+	{
+		symbols --undefined-only "${objects[@]}"
+		symbols --undefined-only "${modular[@]}" | sed s/^/__export_symbol_/
+	} | sort -u >"$tmp/undefined.$1"
 }
 
 build_selftests() {
@@ -49,8 +61,8 @@ symbols_arrive_in_time() {
 	local file
 	sort -u "$tmp"/defined.* >"$tmp/ever"
 	for file in "$tmp"/undefined.*; do
-		comm -23 "$tmp/ever" "${file/undefined./defined.}" | sed 's/^__export_symbol_//' | sort -u |
-			comm -12 - "$file" | sed "s/^/patch ${file##*.}: /"
+		comm -23 "$tmp/ever" "${file/undefined./defined.}" | comm -12 - "$file" |
+			sed "s/^/patch ${file##*.}: /"
 	done | expect_none unresolved
 }
 
