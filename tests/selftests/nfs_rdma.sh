@@ -266,7 +266,8 @@ test_bound_listener()
 {
 	local listener=$SCRATCH_ADDR:20050 status
 
-	scratch_add rxe && nfsdctl listener "+rdma:$listener" && listens_on "$listener"
+	nfsd_stop && scratch_add rxe && nfsdctl listener "+rdma:$listener" && nfsd_start &&
+		listens_on "$listener"
 	status=$?
 	scratch_del && ! listens_on "$listener" && return $status
 }

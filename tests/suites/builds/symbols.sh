@@ -4,11 +4,11 @@
 # alone and with all: as modules, built in, and as modules of a built-in stack.
 . tests/lib/builds.sh
 
-# Each option, its highest value, and what it needs of the others.
+# Each option, its highest value, and what else it needs.
 option_table='INFINIBAND_PEER_MEM bool
 INFINIBAND_IO_PEER_MEM y INFINIBAND_PEER_MEM
 INFINIBAND_DMABUF_PEER_MEM y INFINIBAND_PEER_MEM
-INFINIBAND_PEER_MEM_TEST y INFINIBAND_PEER_MEM
+INFINIBAND_PEER_MEM_TEST y INFINIBAND_PEER_MEM DRM
 INFINIBAND_FMR_PEER y INFINIBAND_PEER_MEM
 INFINIBAND_FMR_CACHE_KUNIT_TEST y
 INFINIBAND_FMR_POOL y
@@ -23,7 +23,7 @@ settings() {
 	awk -v value="$1" -v pattern="^$2\$" '{ setting[$1] = $2 == "bool" ? "y" : $2 == "m" ? "m" : value }
 	$1 ~ pattern {
 		print "CONFIG_" $1 "=" setting[$1]
-		if ($3) print "CONFIG_" $3 "=" setting[$3]
+		for (i = 3; i <= NF; i++) print "CONFIG_" $i "=" ($i in setting ? setting[$i] : value)
 	}' <<<"$option_table"
 }
 
