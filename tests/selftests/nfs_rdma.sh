@@ -233,22 +233,25 @@ test_old_sysctl()
 # The file appears when a transport connects as a member of the switch.
 both_transports_use()
 {
+	local trunk
+
+	for trunk in "${xprt%/*}"/xprt-*-rdma; do
+		[[ -e $trunk/memreg ]] || xprt=$trunk nfs_drop_connection
+	done
 	dd if="$mnt/data" of=/dev/null iflag=direct bs=4k count=4 status=none &&
 		[[ $(cat "${xprt%/*}"/xprt-*-rdma/memreg) == "$1"$'\n'"$1" ]]
 }
 
 test_trunk()
 {
-	local other=${SCRATCH_ADDR%.*}.78 status trunk
+	local other=${SCRATCH_ADDR%.*}.78 status
 
 	mkdir "$top/trunk" && scratch_add loopback && ip address add "$other/24" dev scratch0 &&
 		nfs_export "$export" 0 "$other" &&
 		nfs_mount fmr "$SCRATCH_ADDR" 4.2,max_connect=2 && echo frwr >$MEMREG &&
 		mount -t nfs -o vers=4.2,proto=rdma,port=20049,max_connect=2 \
 			"$other:/" "$top/trunk" &&
-		for trunk in "${xprt%/*}"/xprt-*-rdma; do
-			[[ $trunk == "$xprt" ]] || xprt=$trunk nfs_drop_connection
-		done && wait_until both_transports_use fmr
+		wait_until both_transports_use fmr
 	status=$?
 	umount -q "$top/trunk"
 	nfs_umount
@@ -261,7 +264,7 @@ listens_on()
 	nfsdctl listener | grep -qx "rdma:$1"
 }
 
-# Such a listener holds the device.
+# Such a listener holds the device. This leaves the server without its others.
 test_bound_listener()
 {
 	local listener=$SCRATCH_ADDR:20050 status
@@ -372,6 +375,7 @@ fi
 for combination; do
 	run_combination "$combination"
 done
+ktap_test_result "an unfit device fails the mount" test_unfit_device
 if echo fmr 2>/dev/null >$MEMREG; then
 	ktap_test_result "a trunk gets the mount's strategy" test_trunk
 else
@@ -382,5 +386,4 @@ if type nfsdctl >/dev/null 2>&1; then
 else
 	ktap_test_skip "a listener: needs nfsdctl"
 fi
-ktap_test_result "an unfit device fails the mount" test_unfit_device
 ktap_finished
