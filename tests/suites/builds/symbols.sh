@@ -31,7 +31,9 @@ settings() {
 links() {
 	{
 		cat tests/small.config
-		printf "CONFIG_%s=$1\n" INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE NFS_FS SUNRPC_XPRT_RDMA
+		printf "CONFIG_%s=$1\n" INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE
+		# A built-in NFS client would select a built-in pool.
+		printf "CONFIG_%s=$2\n" NFS_FS SUNRPC_XPRT_RDMA
 		settings "$2" "$3"
 	} | configure
 	sort "$tmp/config" | comm -23 - <(sort "$build/.config") | expect_none 'Kconfig dropped'
