@@ -39,7 +39,7 @@ builds() {
 	# The plain kernel has no amdgpu and no tracepoints to take symbols from.
 	bmake "arch/$1/lib/"
 	mapfile -t own < <(sed -n '/amdkfd/d; s/\.c$/.o/p' "$tmp/added" | grep -xFf "$tmp/objects")
-	symbols --undefined-only "${own[@]}" | sed '/^__tracepoint_/d; /__tp_func_/d' |
+	symbols --undefined-only "${own[@]}" | sed '/^__trace\(point\|iter\)_/d; /__tp_func_/d' |
 		comm -23 - <(available "$1") | expect_none unresolved
 }
 
