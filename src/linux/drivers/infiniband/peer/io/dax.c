@@ -215,6 +215,19 @@ static struct file *get_mapped_file(const struct io_peer_range *range)
 	return get_file(vma->vm_file);
 }
 
+/*
+ * Data is not durable in a block whose allocation is not. Any range commits the
+ * whole inode, so only data that a fault may have copied from a shared block is
+ * worth a flush of every page.
+ */
+static int commit_blocks(struct file *file, const struct range *offsets)
+{
+	bool copied = file->f_op->remap_file_range;
+
+	return vfs_fsync_range(file, offsets->start,
+			       copied ? offsets->end : offsets->start, true);
+}
+
 static int pin_file(struct io_peer_range *range)
 {
 	struct inode *inode = file_inode(range->file);
@@ -228,10 +241,8 @@ static int pin_file(struct io_peer_range *range)
 
 	io_peer_watch(&range->watch, range, inode);
 	ret = pin_range(range, &unsynced);
-	/* Data is not durable in a block whose allocation is not. */
 	if (!ret && unsynced.end)
-		ret = vfs_fsync_range(range->file, unsynced.start, unsynced.end,
-				      true);
+		ret = commit_blocks(range->file, &unsynced);
 	inode_unlock_shared(inode);
 	return ret;
 }
