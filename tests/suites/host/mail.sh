@@ -66,9 +66,9 @@ with_series() {
 	"${@:2}"
 }
 
+# A shorter series would unpatch the cached tree, and so outdate the kernels' objects.
 no_sign_off_unasked() {
-	sed '/^# posting: siw-fix/,$d' "$repo/series" >series
-	sed -i 's/ needs .*//' patches/rdma-core/series
+	cp "$repo/series" series
 	scripts/mail
 	fails_with 1 '^$' grep -r '^Signed-off-by' outgoing
 	grep -r '^Assisted-by' outgoing
