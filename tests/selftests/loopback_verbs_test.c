@@ -8,6 +8,7 @@
 
 #include "lib/dmabuf.h"
 #include "lib/endpoint_fixture.h"
+#include "lib/task.h"
 
 /* Cut the first @length bytes of the buffer into pieces, some of them empty. */
 static void random_sges(struct ibv_sge *sges, const struct endpoint *end, size_t length)
@@ -399,6 +400,59 @@ TEST(dmabuf_with_any_memory)
 		ASSERT_TRUE(xfer.from == xfer.to || transfer_ok(&rig.pair, &xfer));
 	}
 	rig_close(&rig);
+}
+
+#define ADDS 20000
+
+struct adder {
+	struct rig rig;
+	struct transfer add;
+};
+
+static int add_ones(void *arg)
+{
+	struct adder *adder = arg;
+	int status = IBV_WC_SUCCESS;
+
+	for (int i = 0; i < ADDS && !status; i++)
+		status = transfer_run(&adder->rig.pair, &adder->add);
+	return status;
+}
+
+/* A dma-buf gets no locked instructions, while its pages as ordinary memory do. */
+TEST(atomics_through_dmabuf_and_ram_exclude_each_other)
+{
+	struct buffer *dmabuf, alias;
+	struct adder adders[2];
+	struct task task;
+	uint64_t *word;
+
+	for (size_t i = 0; i < ARRAY_SIZE(adders); i++) {
+		rig_open(&adders[i].rig, &(struct target){ "loop", &ram });
+		adders[i].add = (struct transfer){
+			.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+			.from_offset = PAGE,
+			.to = rig_registered(&adders[i].rig, &ram, PAGE),
+			.length = sizeof(*word),
+			.compare_add = 1,
+		};
+	}
+	dmabuf = rig_dmabuf(&adders[0].rig, 2 * PAGE);
+	alias = (struct buffer){ .kind = &ram, .size = dmabuf->size, .addr = dmabuf->addr };
+	ASSERT_EQ(0, buffer_register(&alias, adders[1].rig.pd, ACCESS_ALL));
+	adders[0].add.from = dmabuf;
+	adders[1].add.from = &alias;
+	word = (uint64_t *)(dmabuf->addr + PAGE);
+	*word = 0;
+
+	task_start(&task, add_ones, &adders[0]);
+	EXPECT_EQ(IBV_WC_SUCCESS, add_ones(&adders[1]));
+	EXPECT_EQ(IBV_WC_SUCCESS, task_finish(&task));
+	EXPECT_EQ(2 * ADDS, *word);
+
+	buffer_deregister(&alias);
+	rig_close(&adders[1].rig);
+	rig_close(&adders[0].rig);
 }
 
 TEST(dmabuf_is_revoked_with_its_gpu)

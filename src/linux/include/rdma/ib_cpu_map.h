@@ -27,6 +27,7 @@ struct ib_cpu_extent {
  * @nr_extents: Number of @extents
  * @persistent: The buffer is persistent memory. Writes leave no dirty cache
  *	lines behind, so they are durable when they return.
+ * @maybe_uncached: Its RAM may be mapped write-combining, as a dma-buf's may
  * @page_shift: Gives the size of @pages
  * @pages: For scattered RAM, in place of @extents: the address of each page
  */
@@ -34,6 +35,7 @@ struct ib_cpu_layout {
 	const struct ib_cpu_extent *extents;
 	unsigned int nr_extents;
 	bool persistent;
+	bool maybe_uncached;
 	u8 page_shift;
 	void *const *pages;
 };

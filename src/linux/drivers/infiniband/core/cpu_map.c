@@ -16,14 +16,18 @@
 #include <linux/libnvdimm.h>
 #include <linux/sizes.h>
 #include <linux/uaccess.h>
+#include <linux/unaligned.h>
 #include <rdma/ib_cpu_map.h>
 
 /* These bound how long a revoke waits, and how long preemption stays off. */
 #define MAX_RAM_SPAN	SZ_64K
 #define MAX_IOMEM_SPAN	SZ_4K
 
-/* Locked instructions are not for uncached memory. */
-static DEFINE_SPINLOCK(iomem_atomic_lock);
+/*
+ * Locked instructions are not for uncached memory. Two maps may show one word
+ * with different caching, so every atomic takes this.
+ */
+static DEFINE_SPINLOCK(atomic_lock);
 
 enum atomic_op {
 	ATOMIC_CMP_SWAP,
@@ -89,7 +93,7 @@ static bool in_window(const struct ib_cpu_map *map, size_t offset,
  * @addr: Receives the address of the span
  *
  * On success the caller may use the span, without sleeping or faulting, until
- * ib_cpu_map_end(). For I/O or persistent memory use ib_cpu_map_read() and
+ * ib_cpu_map_end(). For uncached or persistent memory use ib_cpu_map_read() and
  * ib_cpu_map_write() instead, which see to barriers and media errors.
  *
  * Return: the size of the span, from 1 to @length, or -EFAULT.
@@ -138,14 +142,45 @@ void ib_cpu_map_end(struct ib_cpu_map *map)
 }
 EXPORT_SYMBOL(ib_cpu_map_end);
 
+/*
+ * Each uncached access is a transaction on the bus, and x86's memcpy_fromio() and
+ * memcpy_toio() make one for every 4 bytes. Leave them only the unaligned ends.
+ */
+static size_t unaligned_head(const void __iomem *addr, size_t length)
+{
+	return min(length, -(__force size_t)addr % sizeof(u64));
+}
+
+static void read_iomem(void *dst, const void __iomem *src, size_t length)
+{
+	size_t at = unaligned_head(src, length);
+
+	memcpy_fromio(dst, src, at);
+	for (; length - at >= sizeof(u64); at += sizeof(u64))
+		put_unaligned_le64(readq_relaxed(src + at), dst + at);
+	memcpy_fromio(dst + at, src + at, length - at);
+}
+
+static void write_iomem(void __iomem *dst, const void *src, size_t length)
+{
+	size_t at = unaligned_head(dst, length);
+
+	memcpy_toio(dst, src, at);
+	for (; length - at >= sizeof(u64); at += sizeof(u64))
+		writeq_relaxed(get_unaligned_le64(src + at), dst + at);
+	memcpy_toio(dst + at, src + at, length - at);
+}
+
 /* A plain load from a bad block of persistent memory would panic. */
 static int read_span(const struct ib_cpu_map *map, void *dst,
 		     const struct iosys_map *addr, size_t length)
 {
-	if (map->layout.persistent && !addr->is_iomem)
-		return copy_mc_to_kernel(dst, addr->vaddr, length) ? -EFAULT : 0;
-
-	iosys_map_memcpy_from(dst, addr, 0, length);
+	if (addr->is_iomem)
+		read_iomem(dst, addr->vaddr_iomem, length);
+	else if (!map->layout.persistent)
+		memcpy(dst, addr->vaddr, length);
+	else if (copy_mc_to_kernel(dst, addr->vaddr, length))
+		return -EFAULT;
 	return 0;
 }
 
@@ -176,19 +211,25 @@ int ib_cpu_map_read(struct ib_cpu_map *map, size_t offset, void *dst,
 }
 EXPORT_SYMBOL(ib_cpu_map_read);
 
+static bool is_uncached(const struct ib_cpu_map *map, const struct iosys_map *addr)
+{
+	return addr->is_iomem || map->layout.maybe_uncached;
+}
+
 static void write_span(const struct ib_cpu_map *map, struct iosys_map *addr,
 		       const void *src, size_t length)
 {
 	if (addr->is_iomem) {
-		memcpy_toio(addr->vaddr_iomem, src, length);
-		/* An unlock does not drain write-combining buffers. */
-		wmb();
+		write_iomem(addr->vaddr_iomem, src, length);
 	} else if (map->layout.persistent) {
 		memcpy_flushcache(addr->vaddr, src, length);
 		pmem_wmb();
 	} else {
 		memcpy(addr->vaddr, src, length);
 	}
+	if (is_uncached(map, addr))
+		/* An unlock does not drain write-combining buffers. */
+		wmb();
 }
 
 /**
@@ -252,50 +293,52 @@ static u64 atomic_on_ram(atomic64_t *addr, enum atomic_op op, u64 compare,
 	}
 }
 
-static u64 atomic_on_iomem(void __iomem *addr, enum atomic_op op, u64 compare,
-			   u64 operand)
+static void store_uncached(struct iosys_map *addr, u64 value)
 {
-	u64 orig;
-
-	guard(spinlock_irqsave)(&iomem_atomic_lock);
-	/* The value is in host order, as it would be in RAM. */
-	orig = (__force u64)cpu_to_le64(readq(addr));
-	if (op == ATOMIC_CMP_SWAP && orig != compare)
-		return orig;
-	if (op == ATOMIC_FETCH_ADD)
-		operand += orig;
-	writeq(le64_to_cpu((__force __le64)operand), addr);
+	if (addr->is_iomem)
+		write_iomem(addr->vaddr_iomem, &value, sizeof(value));
+	else
+		WRITE_ONCE(*(u64 *)addr->vaddr, value);
 	/* An unlock does not drain write-combining buffers. */
 	wmb();
-	return orig;
+}
+
+static int atomic_on_span(struct ib_cpu_map *map, struct iosys_map *addr,
+			  enum atomic_op op, u64 compare, u64 operand, u64 *orig)
+{
+	guard(spinlock_irqsave)(&atomic_lock);
+	/* This also finds a media error, which a locked instruction must not hit. */
+	if (read_span(map, orig, addr, sizeof(*orig)))
+		return -EFAULT;
+
+	if (is_uncached(map, addr)) {
+		if (op != ATOMIC_CMP_SWAP || *orig == compare)
+			store_uncached(addr, op == ATOMIC_FETCH_ADD ?
+					     *orig + operand : operand);
+		return 0;
+	}
+
+	*orig = atomic_on_ram(addr->vaddr, op, compare, operand);
+	if (map->layout.persistent) {
+		arch_wb_cache_pmem(addr->vaddr, sizeof(u64));
+		pmem_wmb();
+	}
+	return 0;
 }
 
 static int do_atomic(struct ib_cpu_map *map, size_t offset, enum atomic_op op,
 		     u64 compare, u64 operand, u64 *orig)
 {
 	struct iosys_map addr;
+	int ret = -EINVAL;
 	ssize_t span;
-	int ret = 0;
 
 	span = ib_cpu_map_begin(map, offset, sizeof(u64), &addr);
 	if (span < 0)
 		return span;
 
-	if (span != sizeof(u64) ||
-	    !IS_ALIGNED((unsigned long)addr.vaddr, sizeof(u64))) {
-		ret = -EINVAL;
-	} else if (addr.is_iomem) {
-		*orig = atomic_on_iomem(addr.vaddr_iomem, op, compare, operand);
-	} else if (map->layout.persistent &&
-		   read_span(map, orig, &addr, sizeof(*orig))) {
-		ret = -EFAULT;
-	} else {
-		*orig = atomic_on_ram(addr.vaddr, op, compare, operand);
-		if (map->layout.persistent) {
-			arch_wb_cache_pmem(addr.vaddr, sizeof(u64));
-			pmem_wmb();
-		}
-	}
+	if (span == sizeof(u64) && IS_ALIGNED((unsigned long)addr.vaddr, sizeof(u64)))
+		ret = atomic_on_span(map, &addr, op, compare, operand, orig);
 	ib_cpu_map_end(map);
 	return ret;
 }
@@ -308,7 +351,8 @@ static int do_atomic(struct ib_cpu_map *map, size_t offset, enum atomic_op op,
  * @swap: What it becomes
  * @orig: Receives what it was
  *
- * On I/O memory, this and the other atomics exclude only one another.
+ * On memory that may be uncached, this and the other atomics exclude only one
+ * another.
  *
  * Return: 0, -EFAULT, or -EINVAL if the value is not aligned.
  */

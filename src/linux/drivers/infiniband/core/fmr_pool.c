@@ -45,6 +45,10 @@ static struct fmr *fmr_alloc(struct ib_fmr_pool *pool)
 		return ERR_CAST(fmr->mr);
 
 	fmr->pool = pool;
+	fmr->reg_wr.wr.opcode = IB_WR_REG_MR;
+	fmr->reg_wr.wr.wr_cqe = &pool->error_cqe;
+	fmr->reg_wr.mr = fmr->mr;
+	fmr->inv_wr.opcode = IB_WR_LOCAL_INV;
 	sg_init_table(fmr->sg, max_pages);
 	return_ptr(fmr);
 }
@@ -99,7 +103,7 @@ struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
 	pool->qp = qp;
 	pool->param = *param;
 	spin_lock_init(&pool->lock);
-	INIT_LIST_HEAD(&pool->rested);
+	INIT_LIST_HEAD(&pool->free);
 	fmr_init_unmap(pool);
 
 	for (unsigned int i = 0; i < param->pool_size; i++) {
@@ -110,10 +114,10 @@ struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
 			return ERR_CAST(fmr);
 		}
 		pool->fmrs[i] = fmr;
-		list_add_tail(&fmr->link, &pool->rested);
+		list_add_tail(&fmr->link, &pool->free);
 		cond_resched();
 	}
-	atomic_set(&pool->nr_free, param->pool_size);
+	pool->nr_free = param->pool_size;
 	return pool;
 }
 EXPORT_SYMBOL_GPL(ib_create_fmr_pool);
@@ -178,16 +182,20 @@ void ib_fmr_pool_get_stats(struct ib_fmr_pool *pool,
 	struct ib_fmr_cache_stats cache;
 
 	ib_fmr_cache_get_stats(&pool->cache, &cache);
-	stats->hits = cache.hits;
-	stats->misses = cache.misses;
-	stats->evictions = cache.evictions;
-	stats->flushes = cache.flushes;
-	stats->dirty = cache.idle_entries;
-	stats->invalidations = atomic64_read(&pool->invalidations);
-	stats->free = max(atomic_read(&pool->nr_free), 0);
+	*stats = (struct ib_fmr_pool_stats) {
+		.hits = cache.hits,
+		.misses = cache.misses,
+		.evictions = cache.evictions,
+		.flushes = cache.flushes,
+		.dirty = cache.idle_entries,
+	};
+	for (unsigned int i = 0; i < pool->param.pool_size; i++) {
+		stats->registrations += READ_ONCE(pool->fmrs[i]->registrations);
+		stats->invalidations += READ_ONCE(pool->fmrs[i]->invalidations);
+	}
 
 	guard(spinlock_irqsave)(&pool->lock);
-	stats->registrations = pool->registrations;
+	stats->free = pool->nr_free + !!READ_ONCE(pool->spare);
 }
 EXPORT_SYMBOL_GPL(ib_fmr_pool_get_stats);
 

@@ -2,7 +2,6 @@
 #ifndef _FMR_POOL_H
 #define _FMR_POOL_H
 
-#include <linux/llist.h>
 #include <rdma/ib_fmr_pool.h>
 
 #include "fmr_cache.h"
@@ -38,15 +37,16 @@ struct fmr {
 	enum fmr_state state;
 	bool lazy;
 	int access;
-	struct llist_node warm_node;
-	/* On pool->rested, on pool->stale or in a batch, else unused */
+	/* On pool->free, on pool->stale or in a batch, else unused */
 	struct list_head link;
 	struct ib_fmr_cache_entry entry;
 
-	union {
-		struct ib_reg_wr reg_wr;
-		struct ib_send_wr inv_wr;
-	};
+	/* Only the MR's owner writes these, so counting takes no atomics. */
+	unsigned long registrations;
+	unsigned long invalidations;
+
+	struct ib_reg_wr reg_wr;
+	struct ib_send_wr inv_wr;
 	struct ib_cqe unmap_cqe;
 	void (*done)(void *context);
 	void *context;
@@ -69,19 +69,17 @@ struct ib_fmr_pool {
 	/* The consumer, and each strict unmap whose callback has not returned */
 	refcount_t users;
 	struct completion unused;
-	atomic64_t invalidations;
 	bool failed;
 	/* A REG_MR may be queued with no signaled LOCAL_INV behind it. */
 	bool peer_invalidates;
 
-	/* Free MRs are on @warm or @rested. */
-	struct llist_head warm;
-	atomic_t nr_free;
+	/* A free MR that can be had without the lock, or NULL */
+	struct fmr *spare;
 
-	spinlock_t lock; /* protects the rest, and taking from @warm */
-	struct list_head rested;
+	spinlock_t lock; /* protects the rest */
+	struct list_head free;
+	unsigned int nr_free;
 	struct list_head stale;
-	u64 registrations;
 
 	struct fmr *fmrs[];
 };
@@ -111,15 +109,16 @@ static __always_inline void fmr_pool_put(struct ib_fmr_pool *pool)
  */
 static __always_inline void fmr_put_free(struct fmr *fmr)
 {
+	bool has_tags = ib_inc_rkey(fmr->map.rkey) > fmr->map.rkey;
 	struct ib_fmr_pool *pool = fmr->pool;
 
 	fmr->state = FMR_FREE;
-	if (likely(ib_inc_rkey(fmr->map.rkey) > fmr->map.rkey))
-		llist_add(&fmr->warm_node, &pool->warm);
-	else
-		scoped_guard(spinlock_irqsave, &pool->lock)
-			list_add_tail(&fmr->link, &pool->rested);
-	atomic_inc(&pool->nr_free);
+	if (likely(has_tags) && !cmpxchg(&pool->spare, NULL, fmr))
+		return;
+
+	guard(spinlock_irqsave)(&pool->lock);
+	list_add(&fmr->link, has_tags ? &pool->free : pool->free.prev);
+	pool->nr_free++;
 }
 
 static __always_inline void fmr_release_memory(struct fmr *fmr)

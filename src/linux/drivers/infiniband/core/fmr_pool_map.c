@@ -72,21 +72,18 @@ bool fmr_match(const struct ib_fmr_cache_entry *entry, const void *key)
 
 static struct fmr *take_free(struct ib_fmr_pool *pool)
 {
-	struct llist_node *warm;
-	struct fmr *fmr;
+	struct fmr *fmr = xchg(&pool->spare, NULL);
+
+	if (fmr)
+		return fmr;
 
 	guard(spinlock_irqsave)(&pool->lock);
-	warm = llist_del_first(&pool->warm);
-	if (warm) {
-		fmr = llist_entry(warm, struct fmr, warm_node);
-	} else {
-		fmr = list_first_entry_or_null(&pool->rested, struct fmr, link);
-		if (!fmr)
-			return NULL;
-		list_del(&fmr->link);
-	}
-	atomic_dec(&pool->nr_free);
-	pool->registrations++;
+	/* The pool is empty only if both are empty at once. */
+	if (!pool->nr_free)
+		return xchg(&pool->spare, NULL);
+	fmr = list_first_entry(&pool->free, struct fmr, link);
+	list_del(&fmr->link);
+	pool->nr_free--;
 	return fmr;
 }
 
@@ -146,13 +143,9 @@ static void prepare_reg_wr(struct fmr *fmr, u64 iova)
 		.iova = mr->iova,
 		.length = mr->length,
 	};
-	fmr->reg_wr = (struct ib_reg_wr) {
-		.wr.opcode = IB_WR_REG_MR,
-		.wr.wr_cqe = &fmr->pool->error_cqe,
-		.mr = mr,
-		.key = mr->rkey,
-		.access = fmr->access,
-	};
+	fmr->reg_wr.key = mr->rkey;
+	fmr->reg_wr.access = fmr->access;
+	WRITE_ONCE(fmr->registrations, fmr->registrations + 1);
 	fmr->state = FMR_PREPARED;
 }
 

@@ -96,14 +96,11 @@ static struct ib_send_wr *prepare_inv_wr(struct fmr *fmr, struct ib_cqe *cqe,
 					 int flags, struct ib_send_wr *next)
 {
 	fmr->state = FMR_INVALIDATING;
-	fmr->inv_wr = (struct ib_send_wr) {
-		.next = next,
-		.wr_cqe = cqe,
-		.opcode = IB_WR_LOCAL_INV,
-		.send_flags = flags,
-		.ex.invalidate_rkey = fmr->map.rkey,
-	};
-	atomic64_inc(&fmr->pool->invalidations);
+	fmr->inv_wr.next = next;
+	fmr->inv_wr.wr_cqe = cqe;
+	fmr->inv_wr.send_flags = flags;
+	fmr->inv_wr.ex.invalidate_rkey = fmr->map.rkey;
+	WRITE_ONCE(fmr->invalidations, fmr->invalidations + 1);
 	return &fmr->inv_wr;
 }
 

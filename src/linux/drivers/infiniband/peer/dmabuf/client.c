@@ -52,6 +52,8 @@ static int cpu_map(void *context, struct ib_cpu_layout *layout)
 				   "the exporter cannot map for the CPU");
 	layout->extents = &peer->extent;
 	layout->nr_extents = 1;
+	/* An exporter does not tell how it maps RAM. */
+	layout->maybe_uncached = true;
 	return import(peer, NULL, NULL);
 }
 

@@ -30,7 +30,6 @@ struct dmabuf_peer_client {
  * @id: The core's name for the range
  * @dmabuf: A reference to the buffer. Its reservation lock protects the members
  *	from @link on.
- * @uncached: The process maps the buffer write-combining or uncached
  * @offset: Where @req starts in @dmabuf
  * @charge: What the process pays for the rest of the buffer
  * @may_idle: The pool can keep the range without evading RLIMIT_MEMLOCK
@@ -48,7 +47,6 @@ struct dmabuf_peer {
 	struct peer_request req;
 	u64 id;
 	struct dma_buf *dmabuf;
-	bool uncached;
 	u64 offset;
 
 	struct dmabuf_charge *charge;

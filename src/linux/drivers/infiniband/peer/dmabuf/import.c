@@ -177,8 +177,6 @@ static int map_locked(struct dmabuf_peer *peer, struct sg_table *sgt)
 
 	peer->extent.length = dmabuf_peer_size(peer);
 	peer->extent.addr = IOSYS_MAP_INIT_OFFSET(&import->vmap, peer->offset);
-	/* Such RAM needs the barriers of I/O memory, and no locked instructions. */
-	peer->extent.addr.is_iomem |= peer->uncached;
 	return 0;
 }
 

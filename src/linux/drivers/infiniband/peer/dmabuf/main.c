@@ -77,12 +77,6 @@ static bool honours_offset(const struct drm_gem_object *gem,
 	       match_string(drivers, ARRAY_SIZE(drivers), gem->dev->driver->name) >= 0;
 }
 
-static bool is_uncached(pgprot_t prot)
-{
-	return pgprot_val(prot) == pgprot_val(pgprot_writecombine(prot)) ||
-	       pgprot_val(prot) == pgprot_val(pgprot_noncached(prot));
-}
-
 /* Takes a reference to either the dma-buf or, in *@gem, a GEM object. */
 static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
 {
@@ -110,7 +104,6 @@ static int find_buffer(struct dmabuf_peer *peer, struct drm_gem_object **gem)
 		get_dma_buf(peer->dmabuf);
 		pgoff = vma->vm_pgoff;
 	}
-	peer->uncached = is_uncached(vma->vm_page_prot);
 	peer->offset = ((u64)pgoff << PAGE_SHIFT) + peer->req.start - vma->vm_start;
 	return 0;
 }

@@ -113,6 +113,13 @@ static bool lb_span_is_ram(const struct lb_span *span)
 	       !(span->key && span->key->map->layout.persistent);
 }
 
+/* Only such memory keeps stores in order without a wmb(). */
+static bool lb_span_is_cached_ram(const struct lb_span *span)
+{
+	return lb_span_is_ram(span) &&
+	       !(span->key && span->key->map->layout.maybe_uncached);
+}
+
 /*
  * Programs poll the end of a buffer to learn that a message is there, and may
  * clear it at once. So the end is stored last, and only once.
@@ -147,7 +154,7 @@ static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
 {
 	size_t body = last ? length - min(length, sizeof(u64)) : length;
 
-	if (lb_span_is_ram(dst)) {
+	if (lb_span_is_cached_ram(dst)) {
 		lb_copy_ram(dst->addr.vaddr + offset, src, length, last);
 		return 0;
 	}
@@ -168,7 +175,7 @@ static noinline enum lb_fault lb_copy_from_device(struct lb_span *dst,
 	size_t done = 0, size;
 
 	/* RAM needs the bounce buffer only to have its end stored last. */
-	if (lb_span_is_ram(dst) && length > sizeof(u64)) {
+	if (lb_span_is_cached_ram(dst) && length > sizeof(u64)) {
 		done = length - sizeof(u64);
 		if (ib_cpu_map_read(map, src->offset, dst->addr.vaddr, done))
 			return LB_FAULT_SRC;

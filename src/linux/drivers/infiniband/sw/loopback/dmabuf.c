@@ -36,6 +36,7 @@ static int lb_dmabuf_map(struct lb_memory *mem, u64 offset, u64 length)
 	struct ib_cpu_layout layout = {
 		.extents = mem->extents,
 		.nr_extents = 1,
+		.maybe_uncached = true,
 	};
 	struct dma_buf *dmabuf = mem->attach->dmabuf;
 	long ret;
