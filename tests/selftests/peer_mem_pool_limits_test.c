@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How idle entries leave the peer-memory pool, and that they block nothing. */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mount.h>
+#include <sys/time.h>
 
 #include "lib/harness.h"
 #include "lib/pool.h"
@@ -104,6 +106,29 @@ TEST_F(limits, pool_unloads)
 	ASSERT_TRUE(RUN("modprobe", POOL_MODULE));
 	buffer_deregister(self->buf);
 	EXPECT_EQ(0, pool_read("idle_entries"));
+}
+
+static void ignore(int signo)
+{
+}
+
+/* A process's first entry takes all the locks of its mm, which a signal interrupts. */
+TEST_F(limits, signal_fails_no_registration)
+{
+	for (long usec = 20; usec < 20000; usec += usec / 2) {
+		pid_t child = fork();
+
+		if (!child) {
+			struct ibv_pd *pd = device_open(variant->target.device);
+
+			CHECK(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL));
+			CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = usec },
+					 NULL));
+			CHECK(ibv_reg_mr(pd, self->buf->addr, MIB, ACCESS_ALL));
+			_exit(0);
+		}
+		ASSERT_TRUE(exited_ok(child));
+	}
 }
 
 TEST_F(limits, umount_straight_after_munmap)

@@ -419,6 +419,64 @@ static void peer_invalidates(struct kunit *test)
 	expect_open(f, *map_page(f, 0, IB_FMR_LAZY));
 }
 
+/* No completion has told that the REG_MR is off the send queue. */
+static void destroy_drains_after_peer_invalidates(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct ib_pool_fmr *map = map_page(f, 0, IB_FMR_STRICT);
+	struct ib_qp_init_attr init_attr;
+	struct ib_qp_attr attr;
+
+	KUNIT_ASSERT_EQ(test, fmr_link_invalidate(f->link, map->rkey), 0);
+	ib_fmr_pool_invalidated(map);
+	unmap(f, map);
+	destroy_pool(f);
+	KUNIT_ASSERT_EQ(test, ib_query_qp(owner_qp(f), &attr, IB_QP_STATE, &init_attr), 0);
+	KUNIT_EXPECT_EQ(test, attr.qp_state, IB_QPS_ERR);
+}
+
+#define CYCLES 20000
+
+struct cycler {
+	struct work_struct work;
+	struct fixture *f;
+	unsigned int page;
+	unsigned int failures;
+};
+
+static void cycle_mappings(struct work_struct *work)
+{
+	struct cycler *c = container_of(work, struct cycler, work);
+	size_t offset = c->page * PAGE_SIZE;
+
+	for (unsigned int i = 0; i < CYCLES; i++) {
+		struct ib_pool_fmr *map = try_map(c->f, offset, 1, RO, IB_FMR_STRICT);
+
+		if (IS_ERR(map) || map->iova != IOVA + offset ||
+		    !ib_fmr_pool_unmap(map, NULL, NULL))
+			c->failures++;
+		cond_resched();
+	}
+}
+
+static void one_mr_for_each_user_is_enough(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct cycler ours = { .f = f }, other = { .f = f, .page = 1 };
+
+	f->param.pool_size = 2;
+	create_pool(f);
+	INIT_WORK_ONSTACK(&other.work, cycle_mappings);
+	queue_work(system_dfl_wq, &other.work);
+	cycle_mappings(&ours.work);
+	flush_work(&other.work);
+	destroy_work_on_stack(&other.work);
+
+	KUNIT_EXPECT_EQ(test, ours.failures + other.failures, 0);
+	KUNIT_EXPECT_EQ(test, stats(f).registrations, 2 * CYCLES);
+	KUNIT_EXPECT_EQ(test, stats(f).free, 2);
+}
+
 static void empty_pool_says_again(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -630,6 +688,8 @@ static struct kunit_case fmr_pool_cases[] = {
 	KUNIT_CASE(no_cache_only_batches),
 	KUNIT_CASE(disabled_pool_is_strict),
 	KUNIT_CASE(peer_invalidates),
+	KUNIT_CASE(destroy_drains_after_peer_invalidates),
+	KUNIT_CASE_SLOW(one_mr_for_each_user_is_enough),
 	KUNIT_CASE(empty_pool_says_again),
 	KUNIT_CASE_SLOW(bad_input_is_refused),
 	KUNIT_CASE_SLOW(random_use_moves_the_right_bytes),
