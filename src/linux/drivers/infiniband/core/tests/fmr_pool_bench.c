@@ -2,15 +2,19 @@
 /*
  * Benchmark of the FMR pool's kernel API. Loading it runs it. Each result is a
  * module parameter with one value for each round, in nanoseconds per map plus
- * unmap. The cases that are to be compared take turns within a round.
+ * unmap. The cases that are to be compared take turns, and a round's value is
+ * the median of its samples, which leaves out turns that were interrupted.
  */
 #include <linux/module.h>
+#include <linux/sort.h>
 #include <linux/vmalloc.h>
 
 #include "fmr_link.h"
 
 #define ROUNDS 9
-#define TURNS 20
+#define SAMPLES 21
+/* A sample is two turns, one in each order. */
+#define TURNS (2 * SAMPLES)
 #define ACCESS (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE)
 #define FEW 20
 #define MANY 20000
@@ -57,6 +61,7 @@ struct bench_case {
 	/* It cycles through this many mappings, which differ in their IOVA. */
 	unsigned int mappings, next;
 	struct ib_fmr_pool *pool;
+	unsigned int samples[SAMPLES];
 };
 
 static int plain_step(struct bench *b, struct bench_case *c)
@@ -153,7 +158,7 @@ static int fill_pool(struct bench *b, struct bench_case *c)
 	return ret;
 }
 
-static int take_turn(struct bench *b, struct bench_case *c, unsigned int round)
+static int take_turn(struct bench *b, struct bench_case *c, unsigned int turn)
 {
 	u64 start = ktime_get_ns();
 	unsigned int i;
@@ -161,9 +166,21 @@ static int take_turn(struct bench *b, struct bench_case *c, unsigned int round)
 
 	for (i = 0; i < c->steps_per_turn && !ret; i++)
 		ret = c->step(b, c);
-	c->result[round] += div_u64(ktime_get_ns() - start, c->steps_per_turn);
+	c->samples[turn / 2] += div_u64(ktime_get_ns() - start, c->steps_per_turn);
 	cond_resched();
 	return ret;
+}
+
+static int compare_samples(const void *a, const void *b)
+{
+	return cmp_int(*(const unsigned int *)a, *(const unsigned int *)b);
+}
+
+static void end_round(struct bench_case *c, unsigned int round)
+{
+	sort(c->samples, SAMPLES, sizeof(*c->samples), compare_samples, NULL);
+	c->result[round] = c->samples[SAMPLES / 2] / 2;
+	memset(c->samples, 0, sizeof(c->samples));
 }
 
 /* What was timed as hits must have been hits. */
@@ -179,9 +196,9 @@ static int check_hits(struct bench_case *c)
 
 static int run_cases(struct bench *b)
 {
-	struct bench_case cases[] = {
-		{ plain_step, 50, plain_ns, IB_FMR_STRICT, FMR_LINK_PAGES },
-		{ pool_step, 50, strict_ns, IB_FMR_STRICT, FMR_LINK_PAGES, 1 },
+	static struct bench_case cases[] = {
+		{ plain_step, 25, plain_ns, IB_FMR_STRICT, FMR_LINK_PAGES },
+		{ pool_step, 25, strict_ns, IB_FMR_STRICT, FMR_LINK_PAGES, 1 },
 		{ pool_step, 2000, few_ns, IB_FMR_LAZY, 1, FEW },
 		{ pool_step, 2000, many_ns, IB_FMR_LAZY, 1, MANY },
 		{ pool_step, 500, lazy_ns, IB_FMR_LAZY, FMR_LINK_PAGES, 1 },
@@ -193,17 +210,19 @@ static int run_cases(struct bench *b)
 	for (c = cases; c < end && !ret; c++)
 		if (c->mappings)
 			ret = fill_pool(b, c);
-	for (turn = 0; turn < ROUNDS * TURNS; turn++) {
-		for (c = cases; c < end && !ret; c++)
-			ret = take_turn(b, c, turn / TURNS);
-		/* What ran before a case affects it, so each pair changes places. */
-		swap(cases[0], cases[1]);
-		swap(cases[2], cases[3]);
+	for (round = 0; round < ROUNDS; round++) {
+		for (turn = 0; turn < TURNS; turn++) {
+			for (c = cases; c < end && !ret; c++)
+				ret = take_turn(b, c, turn);
+			/* What ran before a case affects it, so each pair changes places. */
+			swap(cases[0], cases[1]);
+			swap(cases[2], cases[3]);
+		}
+		for (c = cases; c < end; c++)
+			end_round(c, round);
 	}
 
 	for (c = cases; c < end; c++) {
-		for (round = 0; round < ROUNDS; round++)
-			c->result[round] /= TURNS;
 		if (IS_ERR_OR_NULL(c->pool))
 			continue;
 		ret = ret ?: check_hits(c);
