@@ -175,10 +175,13 @@ static noinline enum lb_fault lb_copy_from_device(struct lb_span *dst,
 	size_t done = 0, size;
 
 	/* RAM needs the bounce buffer only to have its end stored last. */
-	if (lb_span_is_cached_ram(dst) && length > sizeof(u64)) {
+	if (lb_span_is_ram(dst) && length > sizeof(u64)) {
 		done = length - sizeof(u64);
 		if (ib_cpu_map_read(map, src->offset, dst->addr.vaddr, done))
 			return LB_FAULT_SRC;
+		if (!lb_span_is_cached_ram(dst))
+			/* The end must not pass these stores. */
+			wmb();
 	}
 
 	for (; done < length; done += size) {
