@@ -295,6 +295,8 @@ static u64 atomic_on_ram(atomic64_t *addr, enum atomic_op op, u64 compare,
 
 static void store_uncached(struct iosys_map *addr, u64 value)
 {
+	/* The word may be a flag for earlier writes to other memory. */
+	wmb();
 	if (addr->is_iomem)
 		write_iomem(addr->vaddr_iomem, &value, sizeof(value));
 	else
