@@ -120,10 +120,11 @@ TEST_F(limits, signal_fails_no_registration)
 
 		if (!child) {
 			struct ibv_pd *pd = device_open(variant->target.device);
+			struct itimerval timer = { .it_value.tv_usec = usec };
+			struct sigaction action = { .sa_handler = ignore };
 
-			CHECK(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL));
-			CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = usec },
-					 NULL));
+			CHECK(!sigaction(SIGALRM, &action, NULL));
+			CHECK(!setitimer(ITIMER_REAL, &timer, NULL));
 			CHECK(ibv_reg_mr(pd, self->buf->addr, MIB, ACCESS_ALL));
 			_exit(0);
 		}

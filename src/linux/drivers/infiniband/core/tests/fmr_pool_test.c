@@ -459,7 +459,7 @@ static void cycle_mappings(struct work_struct *work)
 	}
 }
 
-static void one_mr_for_each_user_is_enough(struct kunit *test)
+static void one_mr_per_user_is_enough(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 	struct cycler ours = { .f = f }, other = { .f = f, .page = 1 };
@@ -689,7 +689,7 @@ static struct kunit_case fmr_pool_cases[] = {
 	KUNIT_CASE(disabled_pool_is_strict),
 	KUNIT_CASE(peer_invalidates),
 	KUNIT_CASE(destroy_drains_after_peer_invalidates),
-	KUNIT_CASE_SLOW(one_mr_for_each_user_is_enough),
+	KUNIT_CASE_SLOW(one_mr_per_user_is_enough),
 	KUNIT_CASE(empty_pool_says_again),
 	KUNIT_CASE_SLOW(bad_input_is_refused),
 	KUNIT_CASE_SLOW(random_use_moves_the_right_bytes),
