@@ -402,6 +402,27 @@ TEST(dmabuf_with_any_memory)
 	rig_close(&rig);
 }
 
+TEST(overlapping_write_in_dmabuf)
+{
+	struct transfer xfer = {
+		.opcode = IBV_WR_RDMA_WRITE,
+		.from_offset = PAGE,
+		.to_offset = PAGE + 100,
+		.length = 1000,
+	};
+	struct buffer *buf;
+	struct rig rig;
+
+	rig_open(&rig, &(struct target){ "loop", &ram });
+	buf = rig_dmabuf(&rig, 2 * PAGE);
+	xfer.from = buf;
+	xfer.to = buf;
+	EXPECT_EQ(IBV_WC_SUCCESS, transfer_run(&rig.pair, &xfer));
+	memmove(buf->expected + xfer.to_offset, buf->expected + xfer.from_offset, xfer.length);
+	EXPECT_TRUE(buffer_intact(buf));
+	rig_close(&rig);
+}
+
 #define ADDS 20000
 
 struct adder {

@@ -120,6 +120,11 @@ static bool lb_span_is_cached_ram(const struct lb_span *span)
 	       !(span->key && span->key->map->layout.maybe_uncached);
 }
 
+static __always_inline bool lb_overlap(const u8 *dst, const u8 *src, size_t length)
+{
+	return (size_t)(dst - src + length) < 2 * length;
+}
+
 /*
  * Programs poll the end of a buffer to learn that a message is there, and may
  * clear it at once. So the end is stored last, and only once.
@@ -130,7 +135,7 @@ static __always_inline void lb_copy_ram(u8 *dst, const u8 *src, size_t length,
 	size_t body = length - min(length, sizeof(u64));
 	u64 tail;
 
-	if (unlikely((size_t)(dst - src + length) < 2 * length)) {
+	if (unlikely(lb_overlap(dst, src, length))) {
 		memmove(dst, src, length);
 	} else if (!last) {
 		memcpy(dst, src, length);
@@ -156,6 +161,13 @@ static __always_inline int lb_write_span(struct lb_span *dst, size_t offset,
 
 	if (lb_span_is_cached_ram(dst)) {
 		lb_copy_ram(dst->addr.vaddr + offset, src, length, last);
+		return 0;
+	}
+
+	if (lb_span_is_ram(dst) && lb_overlap(dst->addr.vaddr + offset, src, length)) {
+		memmove(dst->addr.vaddr + offset, src, length);
+		/* As at the end of ib_cpu_map_write(). */
+		wmb();
 		return 0;
 	}
 
