@@ -87,7 +87,13 @@ static struct fmr *take_free(struct ib_fmr_pool *pool)
 	return fmr;
 }
 
-static void fill_sg(struct fmr *fmr, const struct fmr_request *req)
+static unsigned int end_in_last_page(const struct fmr_request *req)
+{
+	return offset_in_page(req->iova + req->length - 1) + 1;
+}
+
+/* Returns the number of DMA segments, or 0. */
+static int map_dma(struct fmr *fmr, const struct fmr_request *req)
 {
 	struct scatterlist *sg, *last = &fmr->sg[req->npages - 1];
 	struct page_walk walk = req->walk;
@@ -95,10 +101,31 @@ static void fill_sg(struct fmr *fmr, const struct fmr_request *req)
 	for (sg = fmr->sg; sg <= last; sg++)
 		sg_set_page(sg, next_page(&walk), PAGE_SIZE, 0);
 
-	last->length = offset_in_page(req->iova + req->length - 1) + 1;
+	last->length = end_in_last_page(req);
 	fmr->sg->offset = offset_in_page(req->iova);
 	fmr->sg->length -= fmr->sg->offset;
-	fmr->npages = req->npages;
+	return ib_dma_map_sg(fmr->pool->qp->device, fmr->sg, req->npages,
+			     fmr_dma_dir(fmr));
+}
+
+/*
+ * A software device has nothing to unmap, so only a lazy mapping needs its pages
+ * again. A strict one saves a pass by listing just their addresses.
+ */
+static int map_virt(struct fmr *fmr, const struct fmr_request *req)
+{
+	struct scatterlist *sg, *last = &fmr->sg[req->npages - 1];
+	struct page_walk walk = req->walk;
+
+	for (sg = fmr->sg; sg <= last; sg++) {
+		sg_dma_address(sg) = (uintptr_t)page_address(next_page(&walk));
+		sg_dma_len(sg) = PAGE_SIZE;
+	}
+
+	sg_dma_len(last) = end_in_last_page(req);
+	sg_dma_address(fmr->sg) += offset_in_page(req->iova);
+	sg_dma_len(fmr->sg) -= offset_in_page(req->iova);
+	return req->npages;
 }
 
 /*
@@ -164,9 +191,11 @@ static struct ib_pool_fmr *map_new(struct ib_fmr_pool *pool,
 
 	fmr->access = req->access;
 	fmr->lazy = false;
-	fill_sg(fmr, req);
-	nents = ib_dma_map_sg(pool->qp->device, fmr->sg, fmr->npages,
-			      fmr_dma_dir(fmr));
+	fmr->npages = req->npages;
+	if (!lazy && ib_uses_virt_dma(pool->qp->device))
+		nents = map_virt(fmr, req);
+	else
+		nents = map_dma(fmr, req);
 	if (!nents) {
 		fmr_put_free(fmr);
 		return ERR_PTR(-EIO);
