@@ -8,6 +8,7 @@
 #include "lib/importer.h"
 
 #define SIZE (8 * PAGE)
+#define HUGE_PAGE (2 * MIB)
 #define PROT_RW (PROT_READ | PROT_WRITE)
 
 static struct buffer *set_up(struct rig *rig, const struct target *target)
@@ -47,6 +48,25 @@ static bool revoked_until_renewed(struct rig *rig, struct buffer *buf)
 	       !buffer_register(buf, rig->pd, ACCESS_ALL) && mr_works(rig, buf);
 }
 
+/* Unmaps a page, and leaves no hole for malloc() to find. */
+static int blank_out(void *page)
+{
+	return mmap(page, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != page;
+}
+
+static long count_ioremaps(void)
+{
+	FILE *file = fopen("/proc/vmallocinfo", "r");
+	char line[256];
+	long count = 0;
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file))
+		count += strstr(line, "[io_peer_mem]") && strstr(line, " ioremap");
+	fclose(file);
+	return count;
+}
+
 TEST_F(devmap, munmap_and_mremap_revoke)
 {
 	void *elsewhere = mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -73,6 +93,51 @@ TEST_F(devmap, mprotect_and_fork_do_not)
 	if (!child)
 		_exit(munmap(peer->addr, SIZE));
 	ASSERT_TRUE(exited_ok(child));
+	EXPECT_TRUE(mr_works(&self->rig, peer));
+}
+
+/* The kernel reports the split of a VMA for a whole huge page's worth of it. */
+TEST_F(devmap, changes_next_to_the_mr_do_not)
+{
+	struct buffer *buf = rig_blank(&self->rig, &ram, 2 * HUGE_PAGE);
+	uint8_t *block = (uint8_t *)(((uintptr_t)buf->addr + HUGE_PAGE - 1) & -HUGE_PAGE);
+	struct buffer *peer = self->peer;
+	struct buffer huge = {
+		.kind = peer->kind,
+		.size = HUGE_PAGE,
+		.fd = peer->fd,
+		.file_offset = peer->file_offset - PAGE + HUGE_PAGE,
+		.addr = block,
+		.expected = buf->expected,
+	};
+
+	for (int change = 0; change < 3; change++) {
+		buffer_map(&huge, PROT_RW, MAP_SHARED);
+		buffer_fill(&huge);
+		ASSERT_EQ(0, buffer_register_range(&huge, self->rig.pd, 0, SIZE, 0, ACCESS_ALL));
+		ASSERT_EQ(0, change == 0 ? mprotect(block + SIZE, PAGE, PROT_READ) :
+			     change == 1 ? madvise(block + SIZE, PAGE, MADV_DONTFORK) :
+					   blank_out(block + SIZE));
+		EXPECT_TRUE(mr_works(&self->rig, &huge))
+			TH_LOG("change %d", change);
+
+		ASSERT_EQ(0, blank_out(block));
+		EXPECT_TRUE(mr_revoked(&self->rig, &huge));
+		buffer_deregister(&huge);
+	}
+}
+
+/* Two VMAs may be on different BARs, or have different caching modes. */
+TEST_F(devmap, each_vma_is_mapped_by_itself)
+{
+	struct buffer *peer = self->peer;
+	long before;
+
+	buffer_deregister(peer);
+	before = count_ioremaps();
+	ASSERT_EQ(0, madvise(peer->addr, SIZE / 2, MADV_DONTFORK));
+	ASSERT_EQ(0, buffer_register(peer, self->rig.pd, ACCESS_ALL));
+	EXPECT_EQ(before + 2, count_ioremaps());
 	EXPECT_TRUE(mr_works(&self->rig, peer));
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Operations that share blocks between files, or trade them. */
 #include <fcntl.h>
+#include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "lib/harness.h"
 
 #define SIZE (16 * PAGE)
+#define HUGE_PAGE (2 * MIB)
 
 /* The kernel installs no header for these three. */
 struct ext4_move_extent {
@@ -223,6 +225,43 @@ TEST_F(xfs, writes_to_a_partly_shared_file)
 		EXPECT_TRUE(buffer_intact(twin));
 		buffer_deregister(file);
 	}
+}
+
+/* The offset in a file of one extent at which a huge page of the device starts */
+static size_t first_huge_page(const struct buffer *file)
+{
+	struct fiemap *map = calloc(1, sizeof(*map) + sizeof(map->fm_extents[0]));
+
+	map->fm_length = file->size;
+	map->fm_extent_count = 1;
+	CHECK(!ioctl(file->fd, FS_IOC_FIEMAP, map));
+	CHECK(map->fm_extents[0].fe_length == file->size);
+	return -map->fm_extents[0].fe_physical & (HUGE_PAGE - 1);
+}
+
+/* Each page that is copied from it needs an entry of its own in the page cache. */
+TEST_F(xfs, shared_huge_page)
+{
+	struct buffer *origin = rig_blank(&self->rig, &dax_xfs, 2 * HUGE_PAGE);
+	struct buffer *twin = rig_blank(&self->rig, &dax_xfs, HUGE_PAGE);
+	struct file_clone_range args = { .src_fd = origin->fd, .src_length = HUGE_PAGE };
+	long warnings = read_number("/sys/kernel/warn_count");
+
+	ASSERT_EQ(0, fallocate(origin->fd, 0, 0, origin->size));
+	buffer_write_file(origin, 0, origin->size);
+	args.src_offset = first_huge_page(origin);
+	ASSERT_EQ(0, ioctl(twin->fd, FICLONERANGE, &args));
+	memcpy(twin->expected, origin->expected + args.src_offset, HUGE_PAGE);
+	ASSERT_TRUE(buffer_intact(twin));
+
+	buffer_map(twin, PROT_READ | PROT_WRITE, MAP_SHARED);
+	ASSERT_EQ(0, madvise(twin->addr, HUGE_PAGE, MADV_NOHUGEPAGE));
+	ASSERT_EQ(0, buffer_register(twin, self->rig.pd, ACCESS_ALL));
+	EXPECT_TRUE(mr_works(&self->rig, twin));
+	EXPECT_TRUE(buffer_intact(origin));
+	ASSERT_EQ(0, ftruncate(twin->fd, 0));
+	EXPECT_TRUE(mr_revoked(&self->rig, twin));
+	EXPECT_EQ(warnings, read_number("/sys/kernel/warn_count"));
 }
 
 FIXTURE(ext4) {

@@ -67,8 +67,9 @@ static bool still_maps(struct vm_area_struct *vma, unsigned long addr,
 		       phys_addr_t paddr)
 {
 	phys_addr_t mapped;
+	pgprot_t prot;
 
-	return io_peer_follow(vma, addr, false, &mapped) && mapped == paddr;
+	return io_peer_follow(vma, addr, false, &mapped, &prot) && mapped == paddr;
 }
 
 static int add_windows(struct io_peer_range *range)
@@ -81,7 +82,6 @@ static int add_windows(struct io_peer_range *range)
 	vma = io_peer_check_vmas(range, &io_peer_bar);
 	if (IS_ERR(vma))
 		return PTR_ERR(vma);
-	range->prot = vma->vm_page_prot;
 
 	for_each_vma_range(vmi, vma, req->end) {
 		struct resource window = window_of(vma, req->start, req->end);
@@ -90,6 +90,7 @@ static int add_windows(struct io_peer_range *range)
 		    !still_maps(vma, max(req->start, vma->vm_start), window.start))
 			return io_peer_refuse(range, -EFAULT,
 					      "the mapping has been revoked");
+		io_peer_begin_vma(range, vma->vm_page_prot);
 		ret = io_peer_add_run(range, window.start,
 				      resource_size(&window));
 		if (ret)

@@ -44,6 +44,13 @@ struct io_peer_kind {
 	bool is_iomem;
 };
 
+/* Physically contiguous memory. Only I/O memory has a caching mode. */
+struct io_peer_run {
+	phys_addr_t paddr;
+	size_t len;
+	pgprot_t prot;
+};
+
 /* Invalidates @range when @owner, a file system object or device, says so. */
 struct io_peer_watch {
 	struct rb_node node;
@@ -60,7 +67,8 @@ struct io_peer_watch {
  * @runs: Physically contiguous pieces, in order
  * @nr_runs: Number of @runs
  * @max_runs: Room in @runs
- * @prot: The caching mode of I/O memory
+ * @closed_runs: So many of @runs can no longer grow
+ * @prot: The caching mode of the next run
  * @persistent: Data is durable once it has left the CPU's caches
  * @extents: The CPU mapping of @runs
  * @bus_addresses: The DMA mapping of @runs bypasses the host bridge
@@ -77,9 +85,10 @@ struct io_peer_range {
 	u64 id;
 	const struct io_peer_kind *kind;
 
-	struct phys_vec *runs;
+	struct io_peer_run *runs;
 	unsigned int nr_runs;
 	unsigned int max_runs;
+	unsigned int closed_runs;
 	pgprot_t prot;
 	bool persistent;
 	struct ib_cpu_extent *extents;
@@ -105,7 +114,7 @@ const struct io_peer_kind *io_peer_kind_of(struct vm_area_struct *vma);
 struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 					  const struct io_peer_kind *kind);
 size_t io_peer_follow(struct vm_area_struct *vma, unsigned long addr, bool write,
-		      phys_addr_t *paddr);
+		      phys_addr_t *paddr, pgprot_t *prot);
 
 /* watch.c */
 void io_peer_watch(struct io_peer_watch *watch, struct io_peer_range *range,
@@ -116,10 +125,11 @@ struct file *io_peer_get_watching_file(const void *owner);
 void io_peer_revoke(const void *owner);
 
 /* ioremap.c */
-void __iomem *io_peer_ioremap(const struct phys_vec *run, pgprot_t prot);
-void io_peer_iounmap(const struct phys_vec *run, void __iomem *addr);
+void __iomem *io_peer_ioremap(const struct io_peer_run *run);
+void io_peer_iounmap(const struct io_peer_run *run, void __iomem *addr);
 
 /* map.c */
+void io_peer_begin_vma(struct io_peer_range *range, pgprot_t prot);
 int io_peer_add_run(struct io_peer_range *range, phys_addr_t paddr, size_t len);
 int io_peer_cpu_map(void *context, struct ib_cpu_layout *layout);
 void io_peer_cpu_unmap(void *context);

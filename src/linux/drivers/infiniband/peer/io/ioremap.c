@@ -13,8 +13,7 @@
 
 struct shared_mapping {
 	struct hlist_node node;
-	struct phys_vec run;
-	pgprot_t prot;
+	struct io_peer_run run;
 	void __iomem *addr;
 	unsigned long users;
 };
@@ -22,19 +21,19 @@ struct shared_mapping {
 static DEFINE_HASHTABLE(mappings, 12);
 static DEFINE_SPINLOCK(mappings_lock);
 
-static u64 run_key(const struct phys_vec *run)
+static u64 run_key(const struct io_peer_run *run)
 {
 	return PHYS_PFN(run->paddr) + rol64(run->len, 20);
 }
 
-static void __iomem *get_existing(const struct phys_vec *run, pgprot_t prot)
+static void __iomem *get_existing(const struct io_peer_run *run)
 {
 	struct shared_mapping *map;
 
 	guard(spinlock)(&mappings_lock);
 	hash_for_each_possible(mappings, map, node, run_key(run)) {
 		if (map->run.paddr == run->paddr && map->run.len == run->len &&
-		    pgprot_val(map->prot) == pgprot_val(prot)) {
+		    pgprot_val(map->run.prot) == pgprot_val(run->prot)) {
 			map->users++;
 			return map->addr;
 		}
@@ -43,30 +42,28 @@ static void __iomem *get_existing(const struct phys_vec *run, pgprot_t prot)
 }
 
 /* Two callers that race may each get a mapping, which does no harm. */
-void __iomem *io_peer_ioremap(const struct phys_vec *run, pgprot_t prot)
+void __iomem *io_peer_ioremap(const struct io_peer_run *run)
 {
-	void __iomem *addr = get_existing(run, prot);
+	void __iomem *addr = get_existing(run);
 	struct shared_mapping *map;
 
 	if (addr)
 		return addr;
 
 	map = kmalloc_obj(*map, GFP_KERNEL_ACCOUNT);
-	addr = map ? ioremap_prot(run->paddr, run->len, prot) : NULL;
+	addr = map ? ioremap_prot(run->paddr, run->len, run->prot) : NULL;
 	if (!addr) {
 		kfree(map);
 		return NULL;
 	}
-	*map = (struct shared_mapping){
-		.run = *run, .prot = prot, .addr = addr, .users = 1,
-	};
+	*map = (struct shared_mapping){ .run = *run, .addr = addr, .users = 1 };
 
 	guard(spinlock)(&mappings_lock);
 	hash_add(mappings, &map->node, run_key(run));
 	return addr;
 }
 
-void io_peer_iounmap(const struct phys_vec *run, void __iomem *addr)
+void io_peer_iounmap(const struct io_peer_run *run, void __iomem *addr)
 {
 	struct shared_mapping *map;
 

@@ -24,11 +24,12 @@ static size_t run_limit(phys_addr_t paddr)
 }
 
 /* Returns the run, perhaps a new one, that @paddr can be appended to. */
-static struct phys_vec *run_for(struct io_peer_range *range, phys_addr_t paddr)
+static struct io_peer_run *run_for(struct io_peer_range *range,
+				   phys_addr_t paddr)
 {
-	struct phys_vec *run;
+	struct io_peer_run *run;
 
-	if (range->nr_runs) {
+	if (range->nr_runs > range->closed_runs) {
 		run = &range->runs[range->nr_runs - 1];
 		if (run->paddr + run->len == paddr &&
 		    run->len < run_limit(run->paddr))
@@ -46,15 +47,22 @@ static struct phys_vec *run_for(struct io_peer_range *range, phys_addr_t paddr)
 		range->max_runs = max_runs;
 	}
 	run = &range->runs[range->nr_runs++];
-	*run = (struct phys_vec){ .paddr = paddr };
+	*run = (struct io_peer_run){ .paddr = paddr, .prot = range->prot };
 	return run;
+}
+
+/* No run spans two VMAs, which may differ in their BAR or caching mode. */
+void io_peer_begin_vma(struct io_peer_range *range, pgprot_t prot)
+{
+	range->closed_runs = range->nr_runs;
+	range->prot = prot;
 }
 
 /* A single page is added whole or not at all. */
 int io_peer_add_run(struct io_peer_range *range, phys_addr_t paddr, size_t len)
 {
 	while (len) {
-		struct phys_vec *run = run_for(range, paddr);
+		struct io_peer_run *run = run_for(range, paddr);
 		size_t part;
 
 		if (!run)
@@ -79,7 +87,7 @@ void io_peer_cpu_unmap(void *context)
 }
 
 static int map_extent(const struct io_peer_range *range,
-		      const struct phys_vec *run, struct iosys_map *addr)
+		      const struct io_peer_run *run, struct iosys_map *addr)
 {
 	void __iomem *io;
 
@@ -88,7 +96,7 @@ static int map_extent(const struct io_peer_range *range,
 		return 0;
 	}
 
-	io = io_peer_ioremap(run, range->prot);
+	io = io_peer_ioremap(run);
 	if (!io)
 		return io_peer_refuse(range, -ENOMEM, "ioremap failed");
 	iosys_map_set_vaddr_iomem(addr, io);
@@ -176,7 +184,7 @@ static int choose_route(struct io_peer_range *range, struct device *dev)
 }
 
 static dma_addr_t map_entry(const struct io_peer_range *range,
-			    const struct phys_vec *run, struct device *dev)
+			    const struct io_peer_run *run, struct device *dev)
 {
 	struct resource res = DEFINE_RES_MEM(run->paddr, run->len);
 	struct pci_bus_region region;

@@ -17,6 +17,14 @@
 /* Orders arming a range against its notifier. */
 static DEFINE_SPINLOCK(arm_lock);
 
+/* As for any other MR, a later mprotect makes no difference. */
+static bool keeps_memory(enum mmu_notifier_event event)
+{
+	return event == MMU_NOTIFY_PROTECTION_VMA ||
+	       event == MMU_NOTIFY_PROTECTION_PAGE ||
+	       event == MMU_NOTIFY_SOFT_DIRTY || event == MMU_NOTIFY_SPLIT;
+}
+
 static bool mapping_changed(struct mmu_interval_notifier *notifier,
 			    const struct mmu_notifier_range *change,
 			    unsigned long seq)
@@ -30,10 +38,7 @@ static bool mapping_changed(struct mmu_interval_notifier *notifier,
 		armed = range->armed;
 	}
 
-	/* As for any other MR, a later mprotect makes no difference. */
-	if (!armed || change->event == MMU_NOTIFY_PROTECTION_VMA ||
-	    change->event == MMU_NOTIFY_PROTECTION_PAGE ||
-	    change->event == MMU_NOTIFY_SOFT_DIRTY)
+	if (!armed || keeps_memory(change->event))
 		return true;
 
 	if (!mmu_notifier_range_blockable(change))
@@ -58,11 +63,12 @@ static bool is_device_memory(phys_addr_t paddr, size_t len)
 
 static int walk(struct io_peer_range *range)
 {
-	unsigned int flags = range->req.writable ? FAULT_FLAG_WRITE : 0;
+	bool write = range->req.writable;
 	struct mm_struct *mm = current->mm;
 	struct vm_area_struct *vma;
 	unsigned long addr;
 	phys_addr_t paddr;
+	pgprot_t prot;
 	size_t len;
 	int ret;
 
@@ -70,16 +76,16 @@ static int walk(struct io_peer_range *range)
 	vma = io_peer_check_vmas(range, &io_peer_pfnmap);
 	if (IS_ERR(vma))
 		return PTR_ERR(vma);
-	range->prot = vma->vm_page_prot;
 	range->nr_runs = 0;
 
 	for (addr = range->req.start; addr < range->req.end; addr += len) {
 		if (addr >= vma->vm_end)
 			vma = vma_lookup(mm, addr);
 
-		len = io_peer_follow(vma, addr, range->req.writable, &paddr);
-		if (!len && !fixup_user_fault(mm, addr, flags, NULL))
-			len = io_peer_follow(vma, addr, range->req.writable, &paddr);
+		len = io_peer_follow(vma, addr, write, &paddr, &prot);
+		if (!len &&
+		    !fixup_user_fault(mm, addr, write ? FAULT_FLAG_WRITE : 0, NULL))
+			len = io_peer_follow(vma, addr, write, &paddr, &prot);
 		if (!len)
 			return io_peer_refuse(range, -EFAULT,
 					      "the driver maps nothing here");
@@ -87,6 +93,8 @@ static int walk(struct io_peer_range *range)
 		len = min(len, range->req.end - addr);
 		if (!is_device_memory(paddr, len))
 			return io_peer_refuse(range, -EFAULT, "PFN map of RAM");
+		if (addr == range->req.start || addr == vma->vm_start)
+			io_peer_begin_vma(range, prot);
 		ret = io_peer_add_run(range, paddr, len);
 		if (ret)
 			return ret;

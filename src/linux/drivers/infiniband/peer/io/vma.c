@@ -47,9 +47,9 @@ struct vm_area_struct *io_peer_check_vmas(const struct io_peer_range *range,
 	return first;
 }
 
-/* Sets *@paddr, and returns how many bytes are mapped contiguously there. */
+/* Returns how many bytes are mapped contiguously at *@paddr, and how. */
 size_t io_peer_follow(struct vm_area_struct *vma, unsigned long addr, bool write,
-		      phys_addr_t *paddr)
+		      phys_addr_t *paddr, pgprot_t *prot)
 {
 	struct follow_pfnmap_args args = { .vma = vma, .address = addr };
 	size_t len = 0;
@@ -59,6 +59,8 @@ size_t io_peer_follow(struct vm_area_struct *vma, unsigned long addr, bool write
 	if (!write || args.writable) {
 		*paddr = PFN_PHYS(args.pfn);
 		len = (~addr & ~args.addr_mask) + 1;
+		/* A fault may pick its own mode. Huge entries use other bits. */
+		*prot = args.addr_mask == PAGE_MASK ? args.pgprot : vma->vm_page_prot;
 	}
 	follow_pfnmap_end(&args);
 	return len;
