@@ -217,22 +217,28 @@ TEST_F(loopback, qp_events)
 	ASSERT_EQ(IBV_EVENT_QP_LAST_WQE_REACHED, endpoint_event(&target));
 }
 
+static const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
+
+static void address_group(struct request *req)
+{
+	connect_pair(IBV_QPT_UD);
+	CHECK(!ibv_destroy_ah(sender.ah));
+	sender.attr.ah_attr.grh.dgid = group;
+	sender.ah = ibv_create_ah(sender.pd, &sender.attr.ah_attr);
+	CHECK(sender.ah);
+	request_init(req, &sender, &target, IBV_WR_SEND, 100);
+	req->wr.wr.ud.remote_qpn = 0xffffff;
+}
+
 TEST_F(loopback, multicast)
 {
-	const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
 	struct endpoint *members[] = { &target, &other };
 	struct request req;
 
 	other.type = IBV_QPT_UD;
 	endpoint_open(&other);
 	endpoint_connect(&other, 0);
-	connect_pair(IBV_QPT_UD);
-	ASSERT_EQ(0, ibv_destroy_ah(sender.ah));
-	sender.attr.ah_attr.grh.dgid = group;
-	sender.ah = ibv_create_ah(sender.pd, &sender.attr.ah_attr);
-	ASSERT_NE(NULL, sender.ah);
-	request_init(&req, &sender, &target, IBV_WR_SEND, 100);
-	req.wr.wr.ud.remote_qpn = 0xffffff;
+	address_group(&req);
 
 	for (int i = 0; i < 2; i++)
 		ASSERT_EQ(0, ibv_attach_mcast(members[i]->qp, &group, 0));
@@ -253,6 +259,42 @@ TEST_F(loopback, multicast)
 		ASSERT_EQ(0, ibv_detach_mcast(members[left - 1]->qp, &group, 0));
 	}
 	ASSERT_EQ(0, ibv_detach_mcast(target.qp, &group, 1));
+}
+
+/* The chain takes more steps than a doorbell does, so a worker has to resume it. */
+TEST_F(loopback, multicast_to_a_full_group)
+{
+	struct endpoint members[64] = {};
+	struct ibv_send_wr chain[5];
+	struct request req;
+
+	address_group(&req);
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		members[i].type = IBV_QPT_UD;
+		endpoint_open(&members[i]);
+		endpoint_connect(&members[i], 0);
+		ASSERT_EQ(0, ibv_attach_mcast(members[i].qp, &group, 0));
+		for (size_t n = 0; n <= ARRAY_SIZE(chain); n++)
+			ASSERT_EQ(0, endpoint_receive(&members[i], GRH_BYTES + 100));
+	}
+
+	req.wr.opcode = IBV_WR_SEND_WITH_IMM;
+	for (size_t n = ARRAY_SIZE(chain); n--; req.wr.next = &chain[n]) {
+		req.wr.imm_data = n;
+		chain[n] = req.wr;
+	}
+	req.wr = chain[0];
+	ASSERT_EQ(0, request_post(&req, &sender));
+	for (size_t n = 0; n < ARRAY_SIZE(chain); n++)
+		ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+		for (size_t n = 0; n < ARRAY_SIZE(chain); n++)
+			ASSERT_EQ(n, endpoint_wait(&members[i]).imm_data);
+		ASSERT_TRUE(endpoint_idle(&members[i]));
+		ASSERT_EQ(0, ibv_detach_mcast(members[i].qp, &group, 0));
+		endpoint_close(&members[i]);
+	}
 }
 
 static enum ibv_wc_status write_through(uint32_t rkey, uint64_t addr, uint32_t length)

@@ -104,7 +104,6 @@ TEST_F(devmap, changes_next_to_the_mr_do_not)
 	struct buffer *peer = self->peer;
 	struct buffer huge = {
 		.kind = peer->kind,
-		.size = HUGE_PAGE,
 		.fd = peer->fd,
 		.file_offset = peer->file_offset - PAGE + HUGE_PAGE,
 		.addr = block,
@@ -112,9 +111,11 @@ TEST_F(devmap, changes_next_to_the_mr_do_not)
 	};
 
 	for (int change = 0; change < 3; change++) {
+		huge.size = HUGE_PAGE;
 		buffer_map(&huge, PROT_RW, MAP_SHARED);
+		huge.size = SIZE;
 		buffer_fill(&huge);
-		ASSERT_EQ(0, buffer_register_range(&huge, self->rig.pd, 0, SIZE, 0, ACCESS_ALL));
+		ASSERT_EQ(0, buffer_register(&huge, self->rig.pd, ACCESS_ALL));
 		ASSERT_EQ(0, change == 0 ? mprotect(block + SIZE, PAGE, PROT_READ) :
 			     change == 1 ? madvise(block + SIZE, PAGE, MADV_DONTFORK) :
 					   blank_out(block + SIZE));

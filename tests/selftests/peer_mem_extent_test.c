@@ -7,11 +7,13 @@
 #include <sys/stat.h>
 
 #include "lib/harness.h"
+#include "lib/task.h"
 
 #define SIZE (16 * PAGE)
 #define HUGE_PAGE (2 * MIB)
+#define WARN_COUNT "/sys/kernel/warn_count"
 
-/* The kernel installs no header for these three. */
+/* The kernel installs no header for these. */
 struct ext4_move_extent {
 	uint32_t reserved, donor_fd;
 	uint64_t start, donor_start, length, moved;
@@ -34,6 +36,7 @@ struct xfs_swapext {
 };
 
 #define EXT4_IOC_MOVE_EXT _IOWR('f', 15, struct ext4_move_extent)
+#define EXT4_IOC_SWAP_BOOT _IO('f', 17)
 #define XFS_IOC_SWAPEXT _IOWR('X', 109, struct xfs_swapext)
 #define XFS_IOC_EXCHANGE_RANGE _IOW('X', 129, struct xfs_exchange_range)
 
@@ -109,6 +112,7 @@ static struct buffer *whole_file(struct rig *rig, const struct memory_kind *kind
 FIXTURE(xfs) {
 	struct rig rig;
 	struct buffer *file;
+	long warnings;
 };
 
 FIXTURE_TARGETS(xfs, &dax_xfs);
@@ -117,11 +121,14 @@ FIXTURE_SETUP(xfs)
 {
 	rig_open(&self->rig, &variant->target);
 	self->file = whole_file(&self->rig, &dax_xfs);
+	self->warnings = read_number(WARN_COUNT);
 }
 
+/* A warning is all that shows when a page and its entry in the page cache part. */
 FIXTURE_TEARDOWN(xfs)
 {
 	rig_close(&self->rig);
+	EXPECT_EQ(self->warnings, read_number(WARN_COUNT));
 }
 
 static void expect_refused_until_deregistered(struct __test_metadata *_metadata, struct rig *rig,
@@ -239,29 +246,99 @@ static size_t first_huge_page(const struct buffer *file)
 	return -map->fm_extents[0].fe_physical & (HUGE_PAGE - 1);
 }
 
-/* Each page that is copied from it needs an entry of its own in the page cache. */
+/* A file of a hole and then one huge page of the device, which it shares with @origin */
+static struct buffer *huge_twin(struct rig *rig, struct buffer *origin)
+{
+	struct buffer *twin = rig_blank(rig, &dax_xfs, 2 * HUGE_PAGE);
+	struct file_clone_range args = {
+		.src_fd = origin->fd,
+		.src_length = HUGE_PAGE,
+		.dest_offset = HUGE_PAGE,
+	};
+
+	CHECK(!fallocate(origin->fd, 0, 0, origin->size));
+	buffer_write_file(origin, 0, origin->size);
+	args.src_offset = first_huge_page(origin);
+	CHECK(!ioctl(twin->fd, FICLONERANGE, &args));
+	memcpy(twin->expected + HUGE_PAGE, origin->expected + args.src_offset, HUGE_PAGE);
+	return twin;
+}
+
+/* Each page that is copied needs an entry of its own in the page cache. */
+static bool works_in_small_pages(struct rig *rig, struct buffer *file)
+{
+	buffer_map(file, PROT_READ | PROT_WRITE, MAP_SHARED);
+	CHECK(!madvise(file->addr, file->size, MADV_NOHUGEPAGE));
+	return !buffer_register_range(file, rig->pd, file->size - SIZE, SIZE, 0, ACCESS_ALL) &&
+	       mr_works(rig, file);
+}
+
 TEST_F(xfs, shared_huge_page)
 {
 	struct buffer *origin = rig_blank(&self->rig, &dax_xfs, 2 * HUGE_PAGE);
-	struct buffer *twin = rig_blank(&self->rig, &dax_xfs, HUGE_PAGE);
-	struct file_clone_range args = { .src_fd = origin->fd, .src_length = HUGE_PAGE };
-	long warnings = read_number("/sys/kernel/warn_count");
+	struct buffer *twin = huge_twin(&self->rig, origin);
 
-	ASSERT_EQ(0, fallocate(origin->fd, 0, 0, origin->size));
-	buffer_write_file(origin, 0, origin->size);
-	args.src_offset = first_huge_page(origin);
-	ASSERT_EQ(0, ioctl(twin->fd, FICLONERANGE, &args));
-	memcpy(twin->expected, origin->expected + args.src_offset, HUGE_PAGE);
 	ASSERT_TRUE(buffer_intact(twin));
-
-	buffer_map(twin, PROT_READ | PROT_WRITE, MAP_SHARED);
-	ASSERT_EQ(0, madvise(twin->addr, HUGE_PAGE, MADV_NOHUGEPAGE));
-	ASSERT_EQ(0, buffer_register(twin, self->rig.pd, ACCESS_ALL));
-	EXPECT_TRUE(mr_works(&self->rig, twin));
+	EXPECT_TRUE(works_in_small_pages(&self->rig, twin));
 	EXPECT_TRUE(buffer_intact(origin));
-	ASSERT_EQ(0, ftruncate(twin->fd, 0));
-	EXPECT_TRUE(mr_revoked(&self->rig, twin));
-	EXPECT_EQ(warnings, read_number("/sys/kernel/warn_count"));
+}
+
+static atomic_bool reading;
+
+static int read_huge_page(void *arg)
+{
+	struct buffer *file = arg;
+
+	for (reading = true; reading;)
+		if (memcmp(file->addr + HUGE_PAGE, file->expected + HUGE_PAGE, PAGE))
+			return -1;
+	return 0;
+}
+
+/* A read fault on the source of a clone does not wait for the blocks to be shared. */
+TEST_F(xfs, huge_page_is_read_during_a_clone)
+{
+	struct buffer *copy = rig_blank(&self->rig, &dax_xfs, 2 * HUGE_PAGE);
+	struct buffer *file = huge_twin(&self->rig, copy);
+	time_t since = now();
+	struct task reader;
+
+	ASSERT_EQ(0, ftruncate(copy->fd, 0));
+	/* These extents keep the clone from reaching the huge page at once. */
+	for (size_t i = 0; i < 64; i++)
+		buffer_write_file(file, 2 * i * PAGE, PAGE);
+
+	task_start(&reader, read_huge_page, file);
+	while (!reading)
+		ASSERT_TRUE(keep_waiting(since));
+	EXPECT_EQ(0, clone_file(copy->fd, file->fd));
+	reading = false;
+	EXPECT_EQ(0, task_finish(&reader));
+	EXPECT_TRUE(works_in_small_pages(&self->rig, file));
+}
+
+TEST_F(xfs, write_to_a_mapped_shared_block)
+{
+	struct buffer *file = self->file, *twin = rig_blank(&self->rig, &dax_xfs, SIZE);
+
+	ASSERT_EQ(0, clone_file(twin->fd, file->fd));
+	ASSERT_TRUE(buffer_intact(file));
+	buffer_write_file(file, 0, PAGE);
+	EXPECT_TRUE(buffer_intact(file));
+	EXPECT_TRUE(works_in_small_pages(&self->rig, file));
+}
+
+/* The copy faults in the old block, which the file is about to give up. */
+TEST_F(xfs, write_to_a_shared_block_from_itself)
+{
+	struct buffer *file = self->file, *twin = rig_blank(&self->rig, &dax_xfs, SIZE);
+
+	ASSERT_EQ(0, clone_file(twin->fd, file->fd));
+	ASSERT_EQ(100, pwrite(file->fd, file->addr + 100, 100, 0));
+	memcpy(file->expected, file->expected + 100, 100);
+	EXPECT_TRUE(buffer_intact(file));
+	ASSERT_EQ(0, buffer_register(file, self->rig.pd, ACCESS_ALL));
+	EXPECT_TRUE(mr_works(&self->rig, file));
 }
 
 FIXTURE(ext4) {
@@ -290,6 +367,19 @@ TEST_F(ext4, move_extents)
 	EXPECT_EQ(EOPNOTSUPP, errno);
 	EXPECT_TRUE(mr_works(&self->rig, file));
 	EXPECT_TRUE(buffer_intact(donor));
+}
+
+TEST_F(ext4, swap_with_the_boot_inode)
+{
+	struct buffer *file = rig_registered(&self->rig, &dax_ext4, SIZE);
+	char *name = format("%s/peer_mem.%d", require_env(dax_ext4.env), getpid());
+
+	/* It takes a file with one name. */
+	ASSERT_EQ(0, linkat(AT_FDCWD, buffer_path(file), AT_FDCWD, name, AT_SYMLINK_FOLLOW));
+	EXPECT_EQ(-1, ioctl(file->fd, EXT4_IOC_SWAP_BOOT));
+	EXPECT_EQ(EINVAL, errno);
+	EXPECT_EQ(0, unlink(name));
+	EXPECT_TRUE(mr_works(&self->rig, file));
 }
 
 TEST_HARNESS_MAIN

@@ -106,6 +106,18 @@ TEST_F(file, ordinary_use_revokes_nothing)
 	EXPECT_TRUE(file_holds(file->fd, file));
 }
 
+/* The blocks that a write allocates merge with the MR's, and those are not new. */
+TEST_F(file, write_from_new_blocks_into_the_mr)
+{
+	struct buffer *file = self->file;
+
+	ASSERT_EQ(0, fallocate(file->fd, 0, 0, SIZE));
+	ASSERT_EQ(0, buffer_register_range(file, self->rig.pd, 4 * PAGE, 4 * PAGE, 0, ACCESS_ALL));
+	buffer_write_file(file, 0, SIZE);
+	EXPECT_TRUE(mr_works(&self->rig, file));
+	EXPECT_TRUE(file_holds(file->fd, file));
+}
+
 TEST_F(file, copying_revokes_nothing)
 {
 	struct buffer *file = self->file;

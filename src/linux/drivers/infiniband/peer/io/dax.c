@@ -127,19 +127,8 @@ static int pin_vma(struct io_peer_range *range, struct vm_area_struct *vma)
 			 min(range->req.end, vma->vm_end), write ? FOLL_WRITE : 0);
 }
 
-static void add_offsets(const struct io_peer_range *range,
-			struct vm_area_struct *vma, struct range *offsets)
-{
-	u64 base = ((u64)vma->vm_pgoff << PAGE_SHIFT) - vma->vm_start;
-	u64 start = base + max(range->req.start, vma->vm_start);
-	u64 end = base + min(range->req.end, vma->vm_end);
-
-	offsets->start = min(offsets->start, start);
-	offsets->end = max(offsets->end, end - 1);
-}
-
-/* Widens @unsynced to the file offsets whose blocks may be uncommitted. */
-static int pin_range(struct io_peer_range *range, struct range *unsynced)
+/* Sets *@unsynced if the faults may have left blocks uncommitted. */
+static int pin_range(struct io_peer_range *range, bool *unsynced)
 {
 	VMA_ITERATOR(vmi, current->mm, range->req.start);
 	struct vm_area_struct *vma;
@@ -157,7 +146,7 @@ static int pin_range(struct io_peer_range *range, struct range *unsynced)
 		if (ret)
 			return ret;
 		if (range->req.writable && !(vma->vm_flags & VM_SYNC))
-			add_offsets(range, vma, unsynced);
+			*unsynced = true;
 	}
 	return 0;
 }
@@ -215,23 +204,10 @@ static struct file *get_mapped_file(const struct io_peer_range *range)
 	return get_file(vma->vm_file);
 }
 
-/*
- * Data is not durable in a block whose allocation is not. Any range commits the
- * whole inode, so only data that a fault may have copied from a shared block is
- * worth a flush of every page.
- */
-static int commit_blocks(struct file *file, const struct range *offsets)
-{
-	bool copied = file->f_op->remap_file_range;
-
-	return vfs_fsync_range(file, offsets->start,
-			       copied ? offsets->end : offsets->start, true);
-}
-
 static int pin_file(struct io_peer_range *range)
 {
 	struct inode *inode = file_inode(range->file);
-	struct range unsynced = { .start = U64_MAX };
+	bool unsynced = false;
 	int ret;
 
 	/* A truncate drops its other locks while it waits for pins to go. */
@@ -241,8 +217,12 @@ static int pin_file(struct io_peer_range *range)
 
 	io_peer_watch(&range->watch, range, inode);
 	ret = pin_range(range, &unsynced);
-	if (!ret && unsynced.end)
-		ret = commit_blocks(range->file, &unsynced);
+	/*
+	 * Data is not durable in a block whose allocation is not. Any range
+	 * commits the whole inode, so spare the pages a flush.
+	 */
+	if (!ret && unsynced)
+		ret = vfs_fsync_range(range->file, 0, 0, true);
 	inode_unlock_shared(inode);
 	return ret;
 }
