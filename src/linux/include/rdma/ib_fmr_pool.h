@@ -19,6 +19,8 @@ struct ib_fmr_pool;
  * @max_pages: Most pages in one mapping
  * @dirty_watermark: Most lazy mappings that stay valid after their unmap
  * @dirty_timeout_ms: Longest time that one does so, from 1 ms to an hour
+ * @stall_timeout_ms: Longest wait for a LOCAL_INV in a flush or on destruction,
+ *	in the same range. After it the pool fails the QP, and deregisters instead.
  * @cache: Reuse and share lazy mappings. If not, laziness only batches the
  *	invalidations.
  * @disabled: Ignore IB_FMR_LAZY, which leaves plain fast registration
@@ -28,6 +30,7 @@ struct ib_fmr_pool_param {
 	unsigned int max_pages;
 	unsigned int dirty_watermark;
 	unsigned int dirty_timeout_ms;
+	unsigned int stall_timeout_ms;
 	bool cache;
 	bool disabled;
 };
@@ -37,6 +40,7 @@ struct ib_fmr_pool_param {
 	.max_pages = 64,					\
 	.dirty_watermark = 32,					\
 	.dirty_timeout_ms = 1000,				\
+	.stall_timeout_ms = 60000,				\
 	.cache = true,						\
 })
 

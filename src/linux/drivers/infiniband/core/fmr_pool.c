@@ -27,9 +27,17 @@ static int check_param(struct ib_qp *qp, const struct ib_fmr_pool_param *param)
 	    qp->send_cq->poll_ctx == IB_POLL_DIRECT)
 		return -EINVAL;
 	if (!in_range(param->pool_size, 1, attrs->max_mr) ||
-	    !in_range(param->max_pages, 1, attrs->max_fast_reg_page_list_len))
+	    !in_range(param->max_pages, 1, attrs->max_fast_reg_page_list_len) ||
+	    !in_range(param->stall_timeout_ms, 1, IB_FMR_CACHE_MAX_TIMEOUT_MS))
 		return -EINVAL;
 	return 0;
+}
+
+/* Bounce buffers do not keep the offsets within a page, and so leave gaps. */
+static enum ib_mr_type mr_type(const struct ib_device *dev)
+{
+	return dev->attrs.kernel_cap_flags & IBK_SG_GAPS_REG ?
+	       IB_MR_TYPE_SG_GAPS : IB_MR_TYPE_MEM_REG;
 }
 
 static struct fmr *fmr_alloc(struct ib_fmr_pool *pool)
@@ -40,7 +48,7 @@ static struct fmr *fmr_alloc(struct ib_fmr_pool *pool)
 
 	if (!fmr)
 		return ERR_PTR(-ENOMEM);
-	fmr->mr = ib_alloc_mr(pool->qp->pd, IB_MR_TYPE_MEM_REG, max_pages);
+	fmr->mr = ib_alloc_mr(pool->qp->pd, mr_type(pool->qp->device), max_pages);
 	if (IS_ERR(fmr->mr))
 		return ERR_CAST(fmr->mr);
 
@@ -74,7 +82,7 @@ static void free_pool(struct ib_fmr_pool *pool)
  *
  * Return: The pool, or an ERR_PTR: -EOPNOTSUPP if the device has no fast
  * registration; -EINVAL for an unfit QP, or if @param's pool_size, max_pages or
- * dirty_timeout_ms is 0 or too large; or an allocation's error.
+ * one of its timeouts is 0 or too large; or an allocation's error.
  */
 struct ib_fmr_pool *ib_create_fmr_pool(struct ib_qp *qp,
 				       const struct ib_fmr_pool_param *param)
@@ -152,8 +160,7 @@ void ib_destroy_fmr_pool(struct ib_fmr_pool *pool)
 	bool drain = pool->peer_invalidates;
 	unsigned int i;
 
-	fmr_pool_put(pool);
-	wait_for_completion(&pool->unused);
+	fmr_wait_for_unmaps(pool);
 	ib_flush_fmr_pool(pool);
 
 	for (i = 0; i < pool->param.pool_size; i++) {

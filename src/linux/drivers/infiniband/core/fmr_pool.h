@@ -16,7 +16,7 @@
  *    |              |              v                                      v
  *    +--------------+------------ DEAD <---------------------------- INVALIDATING
  *                                           LOCAL_INV completes           |
- *                                                       or fails: STALE <-+
+ *                                             or fails or stalls: STALE <-+
  *
  * Nobody can tell whether a STALE MR is valid. It is deregistered before its
  * memory is given up, and never replaced: its QP is beyond repair too.
@@ -146,6 +146,7 @@ bool fmr_match(const struct ib_fmr_cache_entry *entry, const void *key);
 void fmr_init_unmap(struct ib_fmr_pool *pool);
 void fmr_evict(struct ib_fmr_cache *cache, struct list_head *entries);
 void fmr_deregister(struct fmr *fmr);
+void fmr_wait_for_unmaps(struct ib_fmr_pool *pool);
 
 /* fmr_pool.c */
 extern struct workqueue_struct *fmr_pool_wq;

@@ -104,6 +104,10 @@ static int map_dma(struct fmr *fmr, const struct fmr_request *req)
 	last->length = end_in_last_page(req);
 	fmr->sg->offset = offset_in_page(req->iova);
 	fmr->sg->length -= fmr->sg->offset;
+#ifdef CONFIG_NEED_SG_DMA_FLAGS
+	/* An unmap does not take back its map's SG_DMA_SWIOTLB. */
+	fmr->sg->dma_flags = 0;
+#endif
 	return ib_dma_map_sg(fmr->pool->qp->device, fmr->sg, req->npages,
 			     fmr_dma_dir(fmr));
 }

@@ -104,6 +104,13 @@ static struct ib_send_wr *prepare_inv_wr(struct fmr *fmr, struct ib_cqe *cqe,
 	return &fmr->inv_wr;
 }
 
+/* A peer can stall the send queue, and a dead adapter may not even flush it. */
+static bool completes_in_time(struct ib_fmr_pool *pool, struct completion *done)
+{
+	return wait_for_completion_timeout(done,
+					   msecs_to_jiffies(pool->param.stall_timeout_ms));
+}
+
 /* One doorbell and one completion serve the whole batch. */
 static void invalidate_batch(struct ib_fmr_pool *pool, struct list_head *batch)
 {
@@ -115,10 +122,9 @@ static void invalidate_batch(struct ib_fmr_pool *pool, struct list_head *batch)
 			  prepare_inv_wr(fmr, &pool->batch_cqe, IB_SEND_SIGNALED,
 					 NULL);
 
-	if (READ_ONCE(pool->failed) || ib_post_send(pool->qp, wr, NULL))
+	if (READ_ONCE(pool->failed) || ib_post_send(pool->qp, wr, NULL) ||
+	    !completes_in_time(pool, &pool->batch_done))
 		fail_pool(pool);
-	else
-		wait_for_completion(&pool->batch_done);
 
 	list_for_each_entry_safe(fmr, next, batch, link) {
 		list_del(&fmr->link);
@@ -162,6 +168,23 @@ static void fmr_unmap_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 	fmr_recycle(fmr);
 	finish_unmap(pool, done, context);
+}
+
+/* Drops the consumer's reference, and waits for the callbacks of strict unmaps. */
+void fmr_wait_for_unmaps(struct ib_fmr_pool *pool)
+{
+	fmr_pool_put(pool);
+	if (completes_in_time(pool, &pool->unused))
+		return;
+
+	ib_flush_fmr_pool(pool);
+	ib_drain_sq(pool->qp);
+	flush_work(&pool->stale_work);
+	/* What a drain has not completed, nothing will. */
+	for (unsigned int i = 0; i < pool->param.pool_size; i++)
+		if (pool->fmrs[i]->state == FMR_INVALIDATING && !pool->fmrs[i]->lazy)
+			make_stale(pool->fmrs[i]);
+	wait_for_completion(&pool->unused);
 }
 
 /**

@@ -497,19 +497,20 @@ static void empty_pool_says_again(struct kunit *test)
 
 static void bad_input_is_refused(struct kunit *test)
 {
-	static const struct ib_fmr_pool_param bad[] = {
-		{ .pool_size = 0, .max_pages = 1, .dirty_timeout_ms = 1 },
-		{ .pool_size = UINT_MAX, .max_pages = 1, .dirty_timeout_ms = 1 },
-		{ .pool_size = 1, .max_pages = 0, .dirty_timeout_ms = 1 },
-		{ .pool_size = 1, .max_pages = UINT_MAX, .dirty_timeout_ms = 1 },
-		{ .pool_size = 1, .max_pages = 1, .dirty_timeout_ms = 0 },
+	struct ib_fmr_pool_param param;
+	unsigned int *fields[] = {
+		&param.pool_size, &param.max_pages, &param.dirty_timeout_ms,
+		&param.stall_timeout_ms,
 	};
 	void *einval = ERR_PTR(-EINVAL);
 	struct fixture *f = test->priv;
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(bad); i++)
-		KUNIT_EXPECT_PTR_EQ(test, ib_create_fmr_pool(owner_qp(f), &bad[i]), einval);
+	for (i = 0; i < 2 * ARRAY_SIZE(fields); i++) {
+		param = f->param;
+		*fields[i / 2] = i & 1 ? UINT_MAX : 0;
+		KUNIT_EXPECT_PTR_EQ(test, ib_create_fmr_pool(owner_qp(f), &param), einval);
+	}
 
 	f->param = IB_FMR_POOL_DEFAULTS;
 	create_pool(f);
@@ -659,6 +660,35 @@ static void destroy_with_mappings_held(struct kunit *test)
 	destroy_and_expect_callbacks(f, burst(f, true));
 }
 
+static int swallow_send(struct ib_qp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad_wr)
+{
+	return 0;
+}
+
+static void drain_nothing(struct ib_qp *qp)
+{
+}
+
+/* An adapter whose firmware has died takes work requests, and completes none. */
+static void destroy_on_a_dead_device(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct ib_device_ops *ops = &owner_qp(f)->device->ops;
+	typeof(ops->post_send) post_send = ops->post_send;
+	typeof(ops->drain_sq) drain_sq = ops->drain_sq;
+	unsigned int pending;
+
+	f->param.stall_timeout_ms = 10;
+	create_pool(f);
+	WRITE_ONCE(ops->post_send, swallow_send);
+	WRITE_ONCE(ops->drain_sq, drain_nothing);
+	pending = burst(f, false);
+	destroy_and_expect_callbacks(f, pending);
+	WRITE_ONCE(ops->post_send, post_send);
+	WRITE_ONCE(ops->drain_sq, drain_sq);
+}
+
 static void device_removal(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -700,6 +730,7 @@ static struct kunit_case fmr_pool_cases[] = {
 #endif
 	KUNIT_CASE(destroy_with_unmaps_in_flight),
 	KUNIT_CASE(destroy_with_mappings_held),
+	KUNIT_CASE(destroy_on_a_dead_device),
 	KUNIT_CASE_SLOW(device_removal),
 	{}
 };
