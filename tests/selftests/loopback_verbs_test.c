@@ -9,6 +9,7 @@
 #include "lib/dmabuf.h"
 #include "lib/endpoint_fixture.h"
 #include "lib/task.h"
+#include "lib/task.h"
 
 /* Cut the first @length bytes of the buffer into pieces, some of them empty. */
 static void random_sges(struct ibv_sge *sges, const struct endpoint *end, size_t length)
@@ -79,6 +80,37 @@ TEST_F(loopback, inline_data_is_copied_when_posted)
 
 	req.sge = (struct ibv_sge){ sender.buf.iova, KIB };
 	ASSERT_EQ(EINVAL, request_post(&req, &sender));
+}
+
+static atomic_bool polling;
+
+static int poll_word(void *word)
+{
+	uint32_t seen = 0;
+
+	for (polling = true; polling && (!seen || seen == UINT32_MAX);)
+		seen = *(_Atomic uint32_t *)word;
+	return seen && seen != UINT32_MAX;
+}
+
+TEST_F(loopback, word_is_written_whole)
+{
+	time_t since = now();
+	struct task poller;
+
+	connect_pair(IBV_QPT_RC);
+	memset(target.buf.addr, 0, sizeof(uint32_t));
+	task_start(&poller, poll_word, target.buf.addr);
+	while (!polling)
+		ASSERT_TRUE(keep_waiting(since));
+	for (int i = 0; i < 2000; i++) {
+		memset(sender.buf.addr, -(i & 1), sizeof(uint32_t));
+		ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_RDMA_WRITE, sizeof(uint32_t)));
+		ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
+	}
+	polling = false;
+	EXPECT_EQ(0, task_finish(&poller));
+	EXPECT_EQ(UINT32_MAX, *(uint32_t *)target.buf.addr);
 }
 
 TEST_F(loopback, overlapping_write)

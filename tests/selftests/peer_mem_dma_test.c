@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Real DMA to each kind of memory. Run it with and without a translating IOMMU. */
+#include <libgen.h>
+
 #include "lib/harness.h"
 #include "lib/devmap.h"
 #include "lib/dmabuf.h"
 #include "lib/gpu.h"
+#include "lib/pci.h"
 
 #define SIZE (8 * PAGE)
 #define PIECE 300
@@ -137,6 +140,49 @@ TEST(ranges_of_one_dmabuf)
 		EXPECT_TRUE(dma_writes(&mrs[i], mrs[i].request.length - PIECE, PIECE));
 		ASSERT_EQ(0, dma_deregister(&mrs[i]));
 	}
+	buffer_destroy(&buf);
+}
+
+static void set_address_bits(const char *bits)
+{
+	char *name = basename(strdup(edu_path()));
+
+	CHECK(write_text("/sys/module/peer_mem_test/parameters/edu_address_bits", bits));
+	pci_unbind(name);
+	pci_bind(name, "peer_mem_test");
+}
+
+FIXTURE(narrow_device) {};
+
+FIXTURE_SETUP(narrow_device)
+{
+	require_root();
+	require_path(format(MEMORY_PEERS "/%s", udmabuf.client));
+	set_address_bits("32");
+}
+
+FIXTURE_TEARDOWN(narrow_device)
+{
+	set_address_bits("64");
+}
+
+/* With no IOMMU, memory above 4 GiB would be mapped as a copy. */
+TEST_F(narrow_device, dmabuf_is_not_bounced)
+{
+	struct buffer buf;
+	struct dma_mr mr = DMA_MR(&buf);
+	int error;
+
+	buffer_create(&buf, &udmabuf, SIZE);
+	buffer_fill(&buf);
+	error = dma_register(&mr);
+	if (error) {
+		EXPECT_EQ(EOPNOTSUPP, error);
+	} else {
+		EXPECT_TRUE(dma_writes(&mr, 0, PIECE));
+		EXPECT_EQ(0, dma_deregister(&mr));
+	}
+	TH_LOG("%s", error ? "refused" : "in reach");
 	buffer_destroy(&buf);
 }
 

@@ -51,6 +51,14 @@ done
 
 check "the limit on PDs" pd-limit "$LOOP_DEV"
 
+refuses_netdev() { ! rdma link add refused type loopback netdev "$1"; }
+
+ip link add tagged link "$(</sys/class/infiniband/"$LOOP_DEV"/ports/1/gid_attrs/ndevs/0)" up type vlan id 5
+ip address add 10.11.8.1/24 dev tagged
+check "a VLAN is refused as the netdev" refuses_netdev tagged
+run "rping to a VLAN's address" "$LOOP_DEV" ping 10.11.8.1 10.11.8.1
+ip link delete tagged
+
 check "a device on lo, after rxe and siw" rdma link add on_lo type loopback netdev lo
 run "ibv_rc_pingpong on lo" on_lo pingpong on_lo ibv_rc_pingpong
 for address in 127.0.0.1 ::1; do

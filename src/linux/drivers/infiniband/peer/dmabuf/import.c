@@ -11,8 +11,10 @@
 #include <drm/drm_drv.h>
 #include <linux/bsearch.h>
 #include <linux/device/faux.h>
+#include <linux/dma-mapping.h>
 #include <linux/dma-resv.h>
 #include <linux/export.h>
+#include <linux/iommu-dma.h>
 #include <linux/slab.h>
 
 /* An entry of the exporter's DMA list, and where it starts in the buffer. */
@@ -54,6 +56,22 @@ static DEFINE_SPINLOCK(imports_lock);
 /* Only attachments hear of a revoke, so the CPU needs a device as well. */
 static struct faux_device *cpu_importer;
 
+/*
+ * Nobody syncs an MR, and an exporter cannot be told DMA_ATTR_REQUIRE_COHERENT.
+ * An IOMMU bounces no whole pages, but cannot tell by address.
+ */
+static bool is_direct(struct device *dev, struct sg_table *sgt)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	if (!use_dma_iommu(dev))
+		for_each_sgtable_dma_sg(sgt, sg, i)
+			if (dma_need_sync(dev, sg_dma_address(sg)))
+				return false;
+	return true;
+}
+
 static int map_for_dma(struct dmabuf_import *import)
 {
 	struct scatterlist *sg;
@@ -64,6 +82,10 @@ static int map_for_dma(struct dmabuf_import *import)
 	sgt = dma_buf_map_attachment(import->attach, DMA_BIDIRECTIONAL);
 	if (IS_ERR(sgt))
 		return PTR_ERR(sgt);
+	if (!is_direct(import->attach->dev, sgt)) {
+		dma_buf_unmap_attachment(import->attach, sgt, DMA_BIDIRECTIONAL);
+		return -EOPNOTSUPP;
+	}
 
 	import->segments = kvmalloc_objs(*import->segments, sgt->nents,
 					 GFP_KERNEL_ACCOUNT);

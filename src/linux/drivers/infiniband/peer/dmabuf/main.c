@@ -67,7 +67,7 @@ static bool honours_offset(const struct drm_gem_object *gem,
 			   const struct vm_area_struct *vma)
 {
 	static const char *const drivers[] = {
-		"amdgpu", "i915", "nouveau", "radeon", "xe",
+		"amdgpu", "nouveau", "radeon", "xe",
 	};
 
 	if (IS_REACHABLE(CONFIG_DRM_GEM_SHMEM_HELPER) &&

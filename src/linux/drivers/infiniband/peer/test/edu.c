@@ -24,6 +24,10 @@
 
 #define POLL_US			(5 * USEC_PER_MSEC)
 
+static u8 edu_address_bits = 64;
+module_param(edu_address_bits, byte, 0644);
+MODULE_PARM_DESC(edu_address_bits, "Width of edu's DMA mask, from its next probe on");
+
 static struct pmt_edu *the_edu;
 static DEFINE_MUTEX(the_edu_lock);
 
@@ -71,7 +75,7 @@ static int edu_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	if (!edu)
 		return -ENOMEM;
 	ret = devm_mutex_init(dev, &edu->lock) ?: pcim_enable_device(pdev) ?:
-	      dma_set_mask_and_coherent(dev, DMA_BIT_MASK(64));
+	      dma_set_mask_and_coherent(dev, DMA_BIT_MASK(clamp(edu_address_bits, 1, 64)));
 	if (ret)
 		return ret;
 	dma_set_max_seg_size(dev, UINT_MAX);

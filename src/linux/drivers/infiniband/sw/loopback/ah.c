@@ -14,18 +14,21 @@
 #define LB_UD_OVERHEAD \
 	(IB_UDP_BYTES + IB_BTH_BYTES + IB_DETH_BYTES + IB_ICRC_BYTES)
 
-/* Only the port's own addresses can be reached. */
-bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr)
+/* Only the port's own addresses can be reached. @vlan_id may be NULL. */
+bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr,
+		     u16 *vlan_id)
 {
 	const struct ib_gid_attr *gid;
+	int ret;
 
 	gid = rdma_find_gid_by_port(&dev->ibdev, &attr->grh.dgid,
 				    IB_GID_TYPE_ROCE_UDP_ENCAP, LB_PORT, NULL);
 	if (IS_ERR(gid))
 		return false;
 
+	ret = rdma_read_gid_l2_fields(gid, vlan_id, NULL);
 	rdma_put_gid_attr(gid);
-	return true;
+	return !ret;
 }
 
 static void lb_av_init_header(struct lb_av *av, const struct ib_global_route *grh)
@@ -95,7 +98,8 @@ int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	av->pd = ibah->pd;
 	av->attr = *init->ah_attr;
 	av->attr.grh.sgid_attr = NULL;
-	av->local = lb_gid_is_local(dev, init->ah_attr);
+	av->vlan_id = 0xffff;
+	av->local = lb_gid_is_local(dev, init->ah_attr, &av->vlan_id);
 	lb_av_init_header(av, &init->ah_attr->grh);
 
 	xa_lock_irqsave(&dev->avs, flags);

@@ -122,7 +122,22 @@ static bool lb_span_is_cached_ram(const struct lb_span *span)
 
 static __always_inline bool lb_overlap(const u8 *dst, const u8 *src, size_t length)
 {
-	return (size_t)(dst - src + length) < 2 * length;
+	return (size_t)(dst - src + length - 1) < 2 * length - 1;
+}
+
+/* A program may poll a word of 2 or 4 bytes, which an adapter would move whole. */
+static __always_inline void lb_copy_short(u8 *dst, const u8 *src, size_t length)
+{
+	/* Pairs with the program's barrier after its poll. */
+	smp_wmb();
+	if (length == sizeof(u32))
+		put_unaligned(get_unaligned((const u32 *)src), (u32 *)dst);
+	else if (length == sizeof(u16))
+		put_unaligned(get_unaligned((const u16 *)src), (u16 *)dst);
+	else
+		for (size_t i = 0; i < length; i++)
+			/* Each byte after those before it. */
+			smp_store_release(&dst[i], src[i]);
 }
 
 /*
@@ -140,9 +155,7 @@ static __always_inline void lb_copy_ram(u8 *dst, const u8 *src, size_t length,
 	} else if (!last) {
 		memcpy(dst, src, length);
 	} else if (length < sizeof(u64)) {
-		for (size_t i = 0; i < length; i++)
-			/* Each byte after those before it. */
-			smp_store_release(&dst[i], src[i]);
+		lb_copy_short(dst, src, length);
 	} else {
 		tail = get_unaligned((const u64 *)(src + body));
 		memcpy(dst, src, body);

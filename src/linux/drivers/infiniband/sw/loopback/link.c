@@ -67,6 +67,9 @@ static int lb_newlink(const char *name, struct net_device *ndev)
 
 	if (ndev->type != ARPHRD_ETHER && ndev->type != ARPHRD_LOOPBACK)
 		return -EOPNOTSUPP;
+	/* The core gives a VLAN's addresses to the port of its real device. */
+	if (is_vlan_dev(ndev))
+		return -EOPNOTSUPP;
 
 	guard(mutex)(&lb_newlink_lock);
 

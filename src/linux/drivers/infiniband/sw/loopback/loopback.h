@@ -202,6 +202,7 @@ struct lb_av {
 	struct rdma_ah_attr attr;
 	union rdma_network_hdr header;	/* but for length and checksum */
 	enum rdma_network_type network;
+	u16 vlan_id;			/* of the destination, or 0xffff */
 	bool local;			/* the port has the destination GID */
 	struct rcu_head rcu;
 };
@@ -583,7 +584,8 @@ enum lb_fault lb_copy(struct lb_cursor *dst, struct lb_cursor *src, u64 *done,
 bool lb_copy_out(struct lb_cursor *dst, void *data, size_t length);
 
 /* ah.c */
-bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr);
+bool lb_gid_is_local(struct lb_dev *dev, const struct rdma_ah_attr *attr,
+		     u16 *vlan_id);
 int lb_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 		 struct ib_udata *udata);
 int lb_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr);

@@ -301,7 +301,7 @@ static void lb_qp_set_attr(struct lb_qp *qp, const struct ib_qp_attr *attr,
 	if (mask & IB_QP_AV) {
 		cur->ah_attr = attr->ah_attr;
 		cur->ah_attr.grh.sgid_attr = NULL;
-		qp->local = lb_gid_is_local(qp->dev, &attr->ah_attr);
+		qp->local = lb_gid_is_local(qp->dev, &attr->ah_attr, NULL);
 	}
 }
 

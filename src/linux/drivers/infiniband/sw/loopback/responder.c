@@ -366,9 +366,14 @@ int lb_receive_datagram(struct lb_qp *qp, struct lb_qp *sender,
 		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE,
 		.sl = rdma_ah_get_sl(&av->attr),
 		.network_hdr_type = av->network,
+		.vlan_id = av->vlan_id,
 	};
 	enum lb_fault fault = LB_FAULT_DST;
 	struct lb_cursor dst;
+
+	/* The CM finds the GID to answer from by its VLAN. */
+	if (av->vlan_id < VLAN_N_VID)
+		wc.wc_flags |= IB_WC_WITH_VLAN;
 
 	guard(spinlock)(&qp->recv_lock);
 
