@@ -83,34 +83,43 @@ TEST_F(loopback, inline_data_is_copied_when_posted)
 }
 
 static atomic_bool polling;
+static atomic_int changes;
 
+/* Returns 1 on seeing a value that nobody wrote. */
 static int poll_word(void *word)
 {
-	uint32_t seen = 0;
+	uint32_t last = 0;
 
-	for (polling = true; polling && (!seen || seen == UINT32_MAX);)
-		seen = *(_Atomic uint32_t *)word;
-	return seen && seen != UINT32_MAX;
+	while (polling) {
+		uint32_t seen = *(_Atomic uint32_t *)word;
+
+		if (seen == last)
+			continue;
+		if (seen != ~last)
+			return 1;
+		last = seen;
+		changes++;
+	}
+	return 0;
 }
 
 TEST_F(loopback, word_is_written_whole)
 {
-	time_t since = now();
 	struct task poller;
 
 	connect_pair(IBV_QPT_RC);
 	memset(target.buf.addr, 0, sizeof(uint32_t));
+	polling = true;
 	task_start(&poller, poll_word, target.buf.addr);
-	while (!polling)
-		ASSERT_TRUE(keep_waiting(since));
-	for (int i = 0; i < 2000; i++) {
+	/* The poller sees little until it has a CPU of its own. */
+	for (int i = 0; i < 50000 && changes < 2000 && !poller.done; i++) {
 		memset(sender.buf.addr, -(i & 1), sizeof(uint32_t));
 		ASSERT_EQ(0, endpoint_post(&sender, &target, IBV_WR_RDMA_WRITE, sizeof(uint32_t)));
 		ASSERT_EQ(IBV_WC_SUCCESS, endpoint_wait(&sender).status);
 	}
 	polling = false;
 	EXPECT_EQ(0, task_finish(&poller));
-	EXPECT_EQ(UINT32_MAX, *(uint32_t *)target.buf.addr);
+	EXPECT_LT(0, changes);
 }
 
 TEST_F(loopback, overlapping_write)

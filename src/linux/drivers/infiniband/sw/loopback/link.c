@@ -4,6 +4,7 @@
  * addresses, its MTU and its state, and carries no traffic.
  */
 #include <linux/if_arp.h>
+#include <linux/if_vlan.h>
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 #include <rdma/ib_addr.h>

@@ -3,6 +3,7 @@
  * The responder's half of a step. Here @qp is the QP that a request arrives
  * at, and the caller holds the send lock of @sender.
  */
+#include <linux/if_vlan.h>
 #include <rdma/ib_mad.h>
 
 #include "loopback.h"
