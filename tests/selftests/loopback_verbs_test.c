@@ -91,7 +91,7 @@ static int poll_word(void *word)
 	uint32_t last = 0;
 
 	while (polling) {
-		uint32_t seen = *(_Atomic uint32_t *)word;
+		uint32_t seen = atomic_load((atomic_uint *)word);
 
 		if (seen == last)
 			continue;

@@ -674,19 +674,19 @@ static void drain_nothing(struct ib_qp *qp)
 static void destroy_on_a_dead_device(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct ib_device_ops *ops = &owner_qp(f)->device->ops;
-	typeof(ops->post_send) post_send = ops->post_send;
-	typeof(ops->drain_sq) drain_sq = ops->drain_sq;
+	struct ib_device *dev = owner_qp(f)->device;
+	typeof(dev->ops.post_send) post_send = dev->ops.post_send;
+	typeof(dev->ops.drain_sq) drain_sq = dev->ops.drain_sq;
 	unsigned int pending;
 
 	f->param.stall_timeout_ms = 10;
 	create_pool(f);
-	WRITE_ONCE(ops->post_send, swallow_send);
-	WRITE_ONCE(ops->drain_sq, drain_nothing);
+	WRITE_ONCE(dev->ops.post_send, swallow_send);
+	WRITE_ONCE(dev->ops.drain_sq, drain_nothing);
 	pending = burst(f, false);
 	destroy_and_expect_callbacks(f, pending);
-	WRITE_ONCE(ops->post_send, post_send);
-	WRITE_ONCE(ops->drain_sq, drain_sq);
+	WRITE_ONCE(dev->ops.post_send, post_send);
+	WRITE_ONCE(dev->ops.drain_sq, drain_sq);
 }
 
 static void device_removal(struct kunit *test)
